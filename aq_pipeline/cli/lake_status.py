@@ -1,0 +1,51 @@
+"""`aq status`. It reads only the lake's own files, so that it answers at once."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from aq_pipeline.cli.display import SIMULATED_WARNING, show_table, some_of
+from aq_pipeline.cli.options import settings_for
+from aq_pipeline.domain.time import DAY, LEAD_BANDS
+from aq_pipeline.storage.lake import Lake
+from aq_pipeline.workflows.health import MIN_COVERAGE, coverage
+from aq_pipeline.workflows.observations import latest_by_site
+
+
+def _when(stamp: pd.Timestamp) -> str:
+    age = pd.Timestamp.now(stamp.tzinfo) - stamp
+    ago = f"{age.days:,} days" if age.days > 1 else f"{age.total_seconds() / 3600:.0f} h"
+    return f"{stamp:%Y-%m-%d %H:%M} ({ago} ago)"
+
+
+def _show_champions(choices: list[tuple[str, str, list[str]]]) -> None:
+    bands = [f"{first}-{last} h" for first, last in LEAD_BANDS]
+    counts = pd.DataFrame([choice for _, _, choice in choices], columns=bands).apply(
+        pd.Series.value_counts
+    )
+    table = counts.fillna(0).astype(int).sort_values(bands[-2], ascending=False)
+    show_table("Champions: cities and pollutants by lead", table.rename_axis("model").reset_index())
+
+
+def show(folder: Path | None) -> None:
+    lake = Lake.open(settings_for(folder).lake)
+    print(f"Lake: {lake.root}\nRegion: {lake.region.name}, {len(lake.site_ids())} sites")
+    if not (latest := latest_by_site(lake)):
+        print("No hourly observations for the region yet; add some with: aq ingest PATH")
+        return
+    newest = max(latest.values())
+    print(f"Latest observation: {_when(newest)}")
+    if behind := [
+        site for site in lake.site_ids() if site not in latest or latest[site] < newest - DAY
+    ]:
+        print(f"Over a day behind that: {some_of(behind)}")
+    if thin := [site for site, share in coverage(lake).items() if share < MIN_COVERAGE]:
+        print(f"Under {MIN_COVERAGE:.0%} complete in the last two months: {some_of(thin)}")
+    if issues := lake.table("forecasts").partitions():
+        facts = lake.table("forecasts").facts(issues[-1])
+        print(f"Latest forecast: {_when(pd.Timestamp(facts['issued_at']))}")
+        _show_champions(facts["choices"])
+    else:
+        print("No forecast yet; make one with: aq run")
+    if lake.simulated:
+        print(SIMULATED_WARNING)

@@ -1,0 +1,126 @@
+"""`aq run` and `aq demo`, with their closing summary."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from aq_pipeline.cli.data import show_ingested
+from aq_pipeline.cli.display import (
+    SIMULATED_WARNING,
+    concentration,
+    fail_on,
+    percent,
+    show_left_out,
+    show_table,
+)
+from aq_pipeline.cli.options import settings_for
+from aq_pipeline.domain.errors import UserError
+from aq_pipeline.domain.regions import Region
+from aq_pipeline.domain.time import HORIZON, local_hour
+from aq_pipeline.domain.variables import WEATHER
+from aq_pipeline.evaluation.tables import ALL_SITES
+from aq_pipeline.orchestration.launch import run_pipeline
+from aq_pipeline.simulation.files import DEMO_SITES, write_simulated_files
+from aq_pipeline.storage.lake import Lake
+from aq_pipeline.workflows.forecasting import issue_partition
+from aq_pipeline.workflows.ingest import ingest
+from aq_pipeline.workflows.snapshot import Request, Snapshot, history_at
+
+CITIES_SHOWN = 30
+
+
+def _show_bulletin(bulletin: pd.DataFrame) -> None:
+    days = [
+        "no AQI"
+        if pd.isna(row["aqi"])
+        else f"{row['aqi']:.0f} {row['chief_pollutant'] if row['aqi'] > 50 else ''} {percent(row['p_heavy']):>4}"
+        for row in bulletin.to_dict("records")
+    ]
+    table = bulletin.assign(day=days).pivot(index="site", columns="lead_day", values="day")
+    table.columns = pd.Index(bulletin["date"].drop_duplicates().dt.strftime("%a %d %b"))
+    worst_first = bulletin.groupby("site")["aqi"].max().sort_values(ascending=False).index
+    show_table(
+        "AQI, chief pollutant, and the chance of heavy pollution",
+        table.loc[worst_first[:CITIES_SHOWN]].reset_index(),
+    )
+
+
+def _show_scores(scores: pd.DataFrame) -> None:
+    pooled = scores[(scores["site"] == ALL_SITES) & (scores["leads"] == "1-72 h")].astype(
+        {"model": str, "pollutant": str}
+    )
+    if pooled.empty:
+        print("\nThere is too little history to score the models.")
+        return
+    table = pooled.pivot(index="model", columns="pollutant", values="mae")
+    table = table.loc[pooled["model"].unique(), pooled["pollutant"].unique()].map(concentration)
+    period = f"{pooled['first_issue'].iloc[0]:%Y-%m-%d} to {pooled['last_issue'].iloc[0]:%Y-%m-%d}"
+    show_table(
+        f"Mean absolute error over 1-72 h, out of sample, issued {period}", table.reset_index()
+    )
+
+
+def _show_results(lake: Lake, snapshot: Snapshot) -> None:
+    partition = issue_partition(snapshot.as_of)
+    bulletin, facts = (
+        lake.table("bulletin").read(partition),
+        lake.table("forecasts").facts(partition),
+    )
+    _show_bulletin(bulletin)
+    _show_scores(lake.table("scores").read(partition))
+    age = pd.Timestamp.now(lake.zone) - snapshot.as_of
+    print(
+        f"\nIssued as of {snapshot.as_of:%Y-%m-%d %H:%M}"
+        + (f", which is {age.days:,} days ago" if age.days > 0 else "")
+    )
+    show_left_out("Not forecast", facts["left_out"])
+    show_left_out(
+        "Only persistence",
+        [
+            (*target, "too little data, or nothing beat it")
+            for *target, choice in facts["choices"]
+            if set(choice) == {"persistence"}
+        ],
+    )
+    if bulletin["missing_pollutants"].str.len().any():
+        print("Where a pollutant is not forecast, the AQI comes from the rest and may be too low.")
+    if not history_at(lake, snapshot.as_of).measured.keys() & set(WEATHER):
+        print("The lake has no weather observations, so the models ran without them.")
+    reports = lake.root / "reports" / partition
+    print(f"Bulletin:  {reports / 'bulletin.csv'}")
+    print(f"Scores:    {reports / 'scores.csv'}")
+    print(
+        f"Hourly:    {lake.table('forecasts').path(partition)} ({len(facts['choices'])} series to {HORIZON} h)"
+    )
+    print(f"Models:    {lake.root / 'mlflow' / 'mlflow.db'}; browse with: aq ui --lake {lake.root}")
+    if lake.simulated:
+        print(SIMULATED_WARNING)
+
+
+def _run(lake: Lake, paths: Sequence[Path], request: Request) -> None:
+    if request.as_of:
+        local_hour(request.as_of, lake.zone)
+    summary = ingest(lake, paths)
+    if paths:
+        show_ingested(lake, summary)
+    try:
+        _show_results(lake, run_pipeline(settings_for(lake.root), request))
+    except UserError as error:
+        raise UserError("\n".join([str(error), *summary.problems])) from error
+    fail_on(summary.problems)
+
+
+def run(folder: Path | None, region: str | None, paths: Sequence[Path], request: Request) -> None:
+    _run(Lake.open(settings_for(folder).lake, region), paths, request)
+
+
+def demo(folder: Path) -> None:
+    region = Region.model_validate({"name": "simulated", "sites": DEMO_SITES})
+    lake = replace(Lake.open(folder, simulated=True), region=region)
+    print(SIMULATED_WARNING)
+    with tempfile.TemporaryDirectory() as scratch:
+        write_simulated_files(Path(scratch))
+        _run(lake, [Path(scratch)], Request())

@@ -1,0 +1,1 @@
+"""Sites, variables, time, table schemas, AQI rules, and the model interface."""

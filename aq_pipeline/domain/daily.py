@@ -1,0 +1,62 @@
+"""Daily values from hourly ones. A day is the stamps 01:00 to 24:00."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from aq_pipeline.domain.grid import Grid
+from aq_pipeline.domain.series import mean_of_present, rows_at
+from aq_pipeline.domain.time import day_of
+from aq_pipeline.domain.variables import POLLUTANTS, Array
+
+HOURS_FOR_A_DAY = 20
+HOURS_FOR_AN_8H_MEAN = 6
+WINDOWS_FOR_MDA8 = 14
+OZONE_LIMIT = 160
+
+# Hours of the day by the 17 eight-hour windows that end from 08:00 to 24:00.
+_WINDOWS = np.tri(24, 17, dtype=np.float32) - np.tri(24, 17, -8, dtype=np.float32)
+
+
+def mda8(hours: Array) -> Array:
+    """The largest 8-hour mean of each day, whose 24 hours are the last axis."""
+    present = ~np.isnan(hours)
+    count = present @ _WINDOWS
+    valid = count >= HOURS_FOR_AN_8H_MEAN
+    means = (np.where(present, hours, 0) @ _WINDOWS) / np.maximum(count, 1)
+    largest = np.where(valid, means, -np.inf).max(axis=-1)
+    return np.where((valid.sum(-1) >= WINDOWS_FOR_MDA8) | (largest > OZONE_LIMIT), largest, np.nan)
+
+
+def daily_values(hours: Mapping[str, Array]) -> dict[str, Array]:
+    """Each pollutant's daily value, from arrays whose last axis is the day's 24 hours."""
+    days = {name: mean_of_present(values, -1, HOURS_FOR_A_DAY) for name, values in hours.items()}
+    if "o3" in hours:
+        days["o3"] = mda8(hours["o3"])
+        peak = np.fmax.reduce(hours["o3"], axis=-1)
+        days["o3_1h_max"] = np.where(np.isnan(days["o3"]), np.nan, peak)
+    return days
+
+
+def hours_of_days(dates: pd.DatetimeIndex, origin: pd.Timestamp) -> Array:
+    """For each date, its 24 stamps as hours after `origin`."""
+    midnights = dates.tz_localize(origin.tzinfo, ambiguous="NaT", nonexistent="shift_forward")
+    first = (midnights - origin) // pd.Timedelta(hours=1)
+    return np.add.outer(np.asarray(first), np.arange(1, 25))
+
+
+def daily_table(grid: Grid) -> pd.DataFrame:
+    """`site`, `date` and the daily values, for each day on which a site measured anything."""
+    dates = pd.date_range(day_of(grid.times[0]), day_of(grid.times[-1]), unit="us")
+    rows = hours_of_days(dates, grid.times[0])
+    hours = {
+        name: rows_at(grid.columns[name], rows).transpose(2, 0, 1).reshape(-1, 24).astype(float)
+        for name in POLLUTANTS
+        if name in grid.columns
+    }
+    keys = pd.MultiIndex.from_product([list(grid.sites), dates], names=["site", "date"])
+    measured = np.zeros(len(keys), bool)
+    for values in hours.values():
+        measured |= np.isfinite(values).any(axis=-1)
+    return pd.DataFrame(daily_values(hours), index=keys)[measured].reset_index()

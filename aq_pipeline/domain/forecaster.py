@@ -1,0 +1,129 @@
+"""The one interface of every model."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Protocol, Self
+
+import numpy as np
+import pandas as pd
+from safetensors.numpy import load_file, save_file
+
+from aq_pipeline.domain.errors import FutureDataError, TooLittleDataError
+from aq_pipeline.domain.history import History, Target
+from aq_pipeline.domain.time import HORIZON
+from aq_pipeline.domain.variables import Array
+
+LEADS = np.arange(1, HORIZON + 1)
+# The last axis of a forecast.
+Q10, VALUE, Q90 = range(3)
+
+
+class Predictor(Protocol):
+    @property
+    def targets(self) -> tuple[Target, ...]: ...
+
+    def predict(self, history: History, issue_times: pd.DatetimeIndex) -> Array: ...
+
+
+@dataclass
+class Learnt:
+    """All of a fitted model's state: arrays, and parameters that JSON can hold."""
+
+    arrays: dict[str, Array] = field(default_factory=dict)
+    parameters: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Forecaster(ABC):
+    """A family implements `learn` and `forecast`; cut-offs and files are handled here."""
+
+    targets: tuple[Target, ...]
+    # The latest stamp that shaped this model, through all its ancestors.
+    cutoff: pd.Timestamp
+    learnt: Learnt
+    gives_interval: ClassVar[bool] = False
+
+    @classmethod
+    @abstractmethod
+    def learn(cls, history: History, targets: Sequence[Target], previous: Learnt | None) -> Learnt:
+        """Raises `TooLittleDataError` if the history cannot support a fit."""
+
+    @abstractmethod
+    def forecast(self, history: History, issue_rows: Array) -> Array:
+        """Issues by targets by leads by (q10, value, q90), using no row after each issue's own."""
+
+    @classmethod
+    def fit(cls, history: History, targets: Sequence[Target], previous: Self | None = None) -> Self:
+        """Fits the targets that have measurements. `previous` may serve as a warm start."""
+        if previous:
+            previous.refuse_before(history.as_of)
+        measured = tuple(
+            target
+            for target in targets
+            if np.isfinite(history.series(history.measured, target.site, target.pollutant)).any()
+        )
+        if not measured:
+            raise TooLittleDataError("no measurements")
+        learnt = cls.learn(history, measured, previous.learnt if previous else None)
+        return cls(measured, history.as_of, learnt)
+
+    def predict(self, history: History, issue_times: pd.DatetimeIndex) -> Array:
+        self.refuse_before(issue_times.min())
+        known = history.until(issue_times.max())
+        return self.forecast(known, known.rows(issue_times)).astype(np.float32)
+
+    def refuse_before(self, time: pd.Timestamp) -> None:
+        if time < self.cutoff:
+            raise FutureDataError(f"A model trained to {self.cutoff} cannot be used at {time}")
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        description = {
+            "targets": [[target.site, target.pollutant] for target in self.targets],
+            "cutoff": self.cutoff.isoformat(),
+            "parameters": self.learnt.parameters,
+        }
+        (folder / "model.json").write_text(json.dumps(description))
+        save_arrays(self.learnt.arrays, folder / "weights.safetensors")
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        description = json.loads((folder / "model.json").read_text())
+        return cls(
+            tuple(Target(*target) for target in description["targets"]),
+            pd.Timestamp(description["cutoff"]),
+            Learnt(load_file(folder / "weights.safetensors"), description["parameters"]),
+        )
+
+
+def save_arrays(arrays: dict[str, Array], path: Path) -> None:
+    # safetensors writes the buffer as it lies in memory, which scrambles a transposed view.
+    save_file({name: np.ascontiguousarray(array) for name, array in arrays.items()}, path)
+
+
+def without_interval(values: Array) -> Array:
+    """Shapes one target's issues by leads as a forecast whose bounds calibration will supply."""
+    return np.repeat(values[:, None, :, None], 3, axis=-1)
+
+
+def forecast_rows(
+    model: str, targets: Sequence[Target], issue_times: pd.DatetimeIndex, forecast: Array
+) -> pd.DataFrame:
+    issue, target, lead = np.indices(forecast.shape[:3], dtype=np.int32).reshape(3, -1)
+    flat = forecast.reshape(-1, 3)
+    return pd.DataFrame(
+        {
+            "site": pd.Categorical([each.site for each in targets])[target],
+            "pollutant": pd.Categorical([each.pollutant for each in targets])[target],
+            "model": pd.Categorical([model])[np.zeros_like(target)],
+            "issued_at": issue_times[issue],
+            "valid_at": issue_times[issue] + (lead + 1).astype("timedelta64[h]"),
+            "lead_h": lead + 1,
+            "value": flat[:, VALUE],
+            "q10": flat[:, Q10],
+            "q90": flat[:, Q90],
+        }
+    )

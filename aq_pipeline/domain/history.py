@@ -1,0 +1,73 @@
+"""What a model may know: everything up to one hour, and nothing after it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from aq_pipeline.domain.errors import UserError
+from aq_pipeline.domain.guidance import Guidance
+from aq_pipeline.domain.series import rows_at
+from aq_pipeline.domain.sites import Site
+from aq_pipeline.domain.variables import Array
+
+
+@dataclass(frozen=True, order=True)
+class Target:
+    site: str
+    pollutant: str
+
+
+@dataclass(frozen=True)
+class History:
+    """Arrays of hours by sites, per variable. Each row depends on that hour and earlier ones."""
+
+    times: pd.DatetimeIndex
+    sites: tuple[Site, ...]
+    # Trusted measurements: the only values that a model may take as its targets.
+    measured: Mapping[str, Array]
+    # The same with gaps filled from the past: model inputs.
+    filled: Mapping[str, Array]
+    # Each pollutant's recent mean for that hour of day, on the log scale.
+    normal: Mapping[str, Array]
+    guidance: Guidance
+
+    @property
+    def as_of(self) -> pd.Timestamp:
+        return self.times[-1]
+
+    @cached_property
+    def columns(self) -> dict[str, int]:
+        return {site.id: column for column, site in enumerate(self.sites)}
+
+    def until(self, as_of: pd.Timestamp, hours: int | None = None) -> "History":
+        """The one place where data is cut at an as-of time, optionally to its last `hours`."""
+        end = int(self.times.searchsorted(as_of, side="right"))
+        if end == 0:
+            raise UserError(f"There are no observations at or before {as_of:%Y-%m-%d %H:%M}")
+        rows = slice(max(0, end - hours) if hours else 0, end)
+        measured, filled, normal = (
+            {name: values[rows] for name, values in arrays.items()}
+            for arrays in (self.measured, self.filled, self.normal)
+        )
+        guidance = self.guidance.issued_by(as_of)
+        return History(self.times[rows], self.sites, measured, filled, normal, guidance)
+
+    def rows(self, times: pd.DatetimeIndex) -> Array:
+        rows = self.times.get_indexer(times)
+        if (rows < 0).any():
+            raise UserError(f"{times[rows < 0][0]} is not an hour that the observations cover")
+        return rows
+
+    def series(self, arrays: Mapping[str, Array], site: str, variable: str) -> Array:
+        """One site's column of `measured`, `filled` or `normal`; all NaN if it has none."""
+        if site in self.columns and variable in arrays:
+            return np.ascontiguousarray(arrays[variable][:, self.columns[site]])
+        return np.full(len(self.times), np.nan, np.float32)
+
+    def outcomes(self, target: Target, issue_rows: Array, leads: Array) -> Array:
+        """What was measured at each lead after each issue; NaN past the as-of time."""
+        measured = self.series(self.measured, target.site, target.pollutant)
+        return rows_at(measured, issue_rows[:, None] + leads)

@@ -1,0 +1,90 @@
+"""Places: the built-in gazetteer, and how the names in files become site ids."""
+
+import csv
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+
+import numpy as np
+
+from aq_pipeline.domain.errors import UserError
+from aq_pipeline.domain.variables import Array
+
+KM_PER_DEGREE = 111.2
+
+
+@dataclass(frozen=True)
+class Site:
+    id: str
+    name: str
+    latitude: float | None = None
+    longitude: float | None = None
+
+
+def _rows(name: str) -> list[dict[str, str]]:
+    text = (files("aq_pipeline.domain") / "gazetteer" / name).read_text(encoding="utf-8")
+    return list(csv.DictReader(text.splitlines()))
+
+
+@cache
+def cities() -> dict[str, Site]:
+    return {
+        row["site"]: Site(
+            row["site"],
+            row["name"],
+            *(float(row[axis]) if row[axis] else None for axis in ("latitude", "longitude")),
+        )
+        for row in _rows("cities.csv")
+    }
+
+
+@cache
+def station_sites() -> dict[str, str]:
+    """The city of each CNEMC and CMA station. Background stations belong to none."""
+    air = {code: row["site"] for row in _rows("air_stations.csv") for code in row["urban"].split()}
+    return air | {row["station"]: row["site"] for row in _rows("weather_stations.csv")}
+
+
+@cache
+def station_altitudes() -> dict[str, float]:
+    return {row["station"]: float(row["altitude_m"]) for row in _rows("weather_stations.csv")}
+
+
+def _spelling(name: str) -> str:
+    """What stays the same across `Xi'an`, `XIAN City` and `xi an`, or `北京` and `北京市`."""
+    plain = re.sub(r"(市| city| shi)$", "", unicodedata.normalize("NFKD", name))
+    return re.sub(r"[\s'’,_\-\u0300-\u036f]", "", plain)
+
+
+@cache
+def _cities_by_spelling() -> dict[str, set[str]]:
+    found: dict[str, set[str]] = {}
+    for row in _rows("cities.csv"):
+        pinyin = row["site"].split("-")[0]
+        for name in filter(
+            None, (row["site"], pinyin, row["name"], *row["other_names"].split("|"))
+        ):
+            found.setdefault(_spelling(name), set()).add(row["site"])
+    return found
+
+
+@cache
+def site_id(name: str) -> str:
+    """A city's pinyin id, or else the name itself in lower case."""
+    plain = " ".join(unicodedata.normalize("NFC", name).split()).lower()
+    matches = sorted(_cities_by_spelling().get(_spelling(plain), {plain}))
+    if len(matches) > 1:
+        raise UserError(f"{name!r} is the name of two cities; write {' or '.join(matches)}")
+    return matches[0]
+
+
+def offsets_km(sites: Sequence[Site]) -> tuple[Array, Array]:
+    """How far east and north site j lies from site i. NaN where either has no position."""
+    latitude = np.array([site.latitude for site in sites], dtype=float)
+    longitude = np.array([site.longitude for site in sites], dtype=float)
+    narrowing = np.cos(np.radians((latitude + latitude[:, None]) / 2))
+    east = (longitude - longitude[:, None]) * KM_PER_DEGREE * narrowing
+    return east, (latitude - latitude[:, None]) * KM_PER_DEGREE

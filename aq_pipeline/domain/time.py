@@ -1,0 +1,48 @@
+"""Hours, days and months. A stamp marks the end of its hour."""
+
+import pandas as pd
+
+from aq_pipeline.domain.errors import UserError
+
+BEIJING_TIME = "Asia/Shanghai"
+HOUR = pd.Timedelta(hours=1)
+DAY = pd.Timedelta(days=1)
+WEEK_HOURS = 168
+
+HORIZON = 120
+# Inclusive ranges of lead hours, in which intervals are calibrated and champions chosen.
+LEAD_BANDS = ((1, 3), (4, 12), (13, 24), (25, 48), (49, 72), (73, HORIZON))
+
+
+def hours_between(first: pd.Timestamp, last: pd.Timestamp) -> pd.DatetimeIndex:
+    return pd.date_range(first, last, freq="h", unit="us")
+
+
+def month_of(stamp: pd.Timestamp) -> str:
+    return stamp.strftime("%Y-%m")
+
+
+def shift_month(month: str, months: int) -> str:
+    return str(pd.Period(month, "M") + months)
+
+
+def hours_of_months(first: str, last: str, zone: str) -> pd.DatetimeIndex:
+    end = pd.Timestamp(shift_month(last, 1), tz=zone) - HOUR
+    return hours_between(pd.Timestamp(first, tz=zone), end)
+
+
+def day_of(stamp: pd.Timestamp) -> pd.Timestamp:
+    """The local date that a stamp is counted in: 00:00 closes the day before."""
+    return (stamp - HOUR).tz_localize(None).normalize()
+
+
+def local_hour(text: str, zone: str) -> pd.Timestamp:
+    """An hour as typed on the command line; without an offset it is local time."""
+    try:
+        stamp = pd.Timestamp(text.replace("24:00", "00:00")) + DAY * text.count("24:00")
+        stamp = stamp.tz_convert(zone) if stamp.tzinfo else stamp.tz_localize(zone)
+    except (ValueError, TypeError) as error:
+        raise UserError(f"{text!r} is not a time; write it like '2024-02-20 16:00'") from error
+    if not text.strip()[:4].isdigit() or stamp.minute or stamp.second:
+        raise UserError(f"{text!r} is not a whole hour written year first, like '2024-02-20 16:00'")
+    return stamp

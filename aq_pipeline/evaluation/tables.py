@@ -1,0 +1,55 @@
+"""Scores of several models on the same rows, by pollutant, site and band of leads."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from aq_pipeline.domain.forecaster import VALUE
+from aq_pipeline.domain.history import Target
+from aq_pipeline.domain.variables import POLLUTANTS, Array
+from aq_pipeline.evaluation.scores import score
+from aq_pipeline.models.catalogue import PERSISTENCE
+
+# No site id is upper case, so this cannot be mistaken for one.
+ALL_SITES = "ALL"
+_REPORTED_BANDS = (
+    (1, 1),
+    (1, 3),
+    (1, 6),
+    (1, 24),
+    (25, 48),
+    (49, 72),
+    (73, 96),
+    (97, 120),
+    (1, 72),
+)
+
+
+def reported_bands(horizon: int) -> list[tuple[int, int]]:
+    bands = [(first, min(last, horizon)) for first, last in _REPORTED_BANDS if first <= horizon]
+    return list(dict.fromkeys(bands))
+
+
+def score_table(
+    targets: Sequence[Target],
+    observed: Array,
+    forecasts: Mapping[str, Array],
+    by_site: bool = False,
+) -> pd.DataFrame:
+    """`observed` is issues by targets by leads; each forecast adds the axis of quantiles."""
+    rows = []
+    for pollutant in POLLUTANTS:
+        own = [index for index, target in enumerate(targets) if target.pollutant == pollutant]
+        groups = {ALL_SITES: own} | ({targets[i].site: [i] for i in own} if by_site else {})
+        for site, chosen in groups.items() if own else ():
+            for first, last in reported_bands(observed.shape[2]):
+                cells = (slice(None), chosen, slice(first - 1, last))
+                truth, persistence = observed[cells], forecasts[PERSISTENCE][cells][..., VALUE]
+                keys = {"site": site, "pollutant": pollutant, "leads": f"{first}-{last} h"}
+                if np.isfinite(truth).any():
+                    rows += [
+                        {"model": model, **keys, **score(truth, forecast[cells], persistence)}
+                        for model, forecast in forecasts.items()
+                    ]
+    return pd.DataFrame(rows)

@@ -1,0 +1,142 @@
+"""Text, Excel and Parquet files as sheets, with the header found and blank rows dropped."""
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from charset_normalizer import from_bytes
+from python_calamine import CalamineError, CalamineWorkbook
+
+from aq_pipeline.domain.errors import UserError
+from aq_pipeline.domain.variables import Array
+from aq_pipeline.ingestion.files import Member, is_workbook
+from aq_pipeline.ingestion.headings import is_known
+from aq_pipeline.ingestion.sheet import Sheet
+
+HEADER_WITHIN_ROWS = 30
+_ENCODINGS = ["utf_8", "gb18030", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+_SEPARATORS = (",", "\t", ";", "|", "，", " ")
+_ROWS = pa.list_(pa.string())
+
+
+def _known_headings(row: Sequence[str]) -> int:
+    return sum(map(is_known, row[:40]))
+
+
+def _sheet(name: str, rows: pa.ListArray, line_numbers: Array) -> Sheet:
+    """Rows above the header are titles. A sheet with no header has blank headings."""
+    header = next(
+        (n for n, row in enumerate(rows[:HEADER_WITHIN_ROWS]) if _known_headings(row.as_py()) >= 2),
+        None,
+    )
+    widths = pc.list_value_length(rows).to_numpy()
+    if header is None:
+        headings = [""] * int(np.bincount(widths, minlength=1).argmax())
+    else:
+        headings = [heading.strip() for heading in rows[header].as_py()]
+        while not headings[-1]:
+            headings.pop()
+        rows, widths, line_numbers = (each[header + 1 :] for each in (rows, widths, line_numbers))
+    width, faults = len(headings), {}
+    kept = np.ones(len(rows), bool)
+    first_cells = pc.list_element(rows, 0).to_numpy(zero_copy_only=False)
+    suspect = (widths != width) | (first_cells == "") | (first_cells == (headings or [""])[0])
+    for row in np.flatnonzero(suspect):
+        cells = [cell.strip() for cell in rows[row].as_py()]
+        if not any(cells) or cells[:width] == headings or cells[0].startswith("#"):
+            kept[row] = False
+        elif len(cells) < width or any(cells[width:]):
+            kept[row] = False
+            faults[int(line_numbers[row])] = f"has {len(cells)} fields where {width} are expected"
+    if suspect.any():
+        rows = pc.list_slice(rows.filter(kept), 0, width)
+    return Sheet(name, headings, rows.flatten(), line_numbers[kept], faults)
+
+
+def _separator(lines: Sequence[str]) -> str:
+    """The one that reveals a header or, failing that, splits the first line most."""
+
+    def evidence(separator: str) -> tuple[int, int]:
+        known = max(_known_headings(line.split(separator, 40)) for line in lines)
+        return known if known >= 2 else 0, lines[0].count(separator)
+
+    return max(
+        (each for each in _SEPARATORS if any(each in line for line in lines)),
+        key=evidence,
+        default=",",
+    )
+
+
+def _text_sheet(member: Member) -> Sheet:
+    decoded = from_bytes(member.content, cp_isolation=_ENCODINGS).best()
+    if decoded is None:
+        raise UserError("it is not text, Excel, Parquet, zip or gzip")
+    text = str(decoded)
+    lines = text.splitlines()
+    numbers = np.array([n for n, line in enumerate(lines, 1) if line and not line.isspace()])
+    if not len(numbers):
+        raise UserError("the file is empty")
+    filled = [lines[number - 1] for number in numbers]
+    if re.match(r"\s*<(!doctype|html|\?xml)", filled[0], re.IGNORECASE):
+        raise UserError("it is a web page, not data")
+    separator = _separator([line[:600] for line in filled[:HEADER_WITHIN_ROWS]])
+    if '"' in text:
+        reader = csv.reader(
+            io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True
+        )
+        try:
+            records = [(row, reader.line_num) for row in reader if row]
+        except csv.Error as error:
+            raise UserError(f"line {reader.line_num}: a quotation mark is never closed") from error
+        rows, ends = zip(*records, strict=True)
+        return _sheet(member.name, pa.array(rows, _ROWS), np.array(ends))
+    if separator == " ":
+        split = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(pa.array(filled)))
+    else:
+        split = pc.split_pattern(pa.array(filled), separator)
+    return _sheet(member.name, split, numbers)
+
+
+def _cell_text(cell: object) -> str:
+    return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
+
+
+def _workbook_sheets(member: Member) -> list[Sheet]:
+    workbook = CalamineWorkbook.from_filelike(io.BytesIO(member.content))
+    sheets = []
+    for name in workbook.sheet_names:
+        cells = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        used = [column for column in zip(*cells, strict=True) if any(cell != "" for cell in column)]
+        if rows := [list(map(_cell_text, row)) for row in zip(*used, strict=True)]:
+            label = f"{member.name}[{name}]"
+            sheets.append(_sheet(label, pa.array(rows, _ROWS), np.arange(len(rows)) + 1))
+    # A sheet of notes beside the data is no fault.
+    return [sheet for sheet in sheets if any(sheet.headings)] or sheets[:1]
+
+
+def _parquet_sheet(member: Member) -> Sheet:
+    table = pq.ParquetFile(io.BytesIO(member.content)).read()
+    table = table.select([name for name in table.column_names if not name.startswith("__index")])
+    columns = [column.cast(pa.string()).fill_null("").combine_chunks() for column in table.columns]
+    row_by_row = np.arange(len(table) * len(columns)).reshape(len(columns), -1).T.ravel()
+    cells = pa.concat_arrays(columns).take(row_by_row)
+    return Sheet(member.name, table.column_names, cells, np.arange(len(table)) + 1)
+
+
+def open_sheets(member: Member) -> list[Sheet]:
+    if member.fault:
+        raise UserError(member.fault)
+    try:
+        if member.content.startswith(b"PAR1"):
+            return [_parquet_sheet(member)]
+        sheets = _workbook_sheets(member) if is_workbook(member.content) else [_text_sheet(member)]
+    except (CalamineError, pa.ArrowException, OSError) as error:
+        raise UserError(f"the file is damaged: {error}") from error
+    if not sheets:
+        raise UserError("the workbook is empty")
+    return sheets

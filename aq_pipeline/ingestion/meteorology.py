@@ -1,0 +1,43 @@
+"""Weather quantities that some formats give only indirectly."""
+
+import numpy as np
+
+from aq_pipeline.domain.variables import Array
+from aq_pipeline.ingestion.cells import parse_number, plain
+from aq_pipeline.ingestion.sheet import Sheet
+
+_COMPASS = "N NNE NE ENE E ESE SE SSE S SSW SW WSW W WNW NW NNW"
+_COMPASS_ZH = "北 东北 东 东南 南 西南 西 西北"
+_BEARINGS = (
+    {point: 22.5 * step for step, point in enumerate(_COMPASS.split())}
+    | {point: 45.0 * step for step, point in enumerate(_COMPASS_ZH.split())}
+    | dict.fromkeys(("CV", "C", "CALM", "静", "999017"), np.nan)
+)
+
+
+def wind_direction(sheet: Sheet, column: str) -> Array:
+    """Degrees, from degrees or compass points. Calm has no direction."""
+
+    def parse(text: str) -> float:
+        point = plain(text).upper().removesuffix("风").split(".")[0]
+        return _BEARINGS[point] if point in _BEARINGS else parse_number(text, None)
+
+    texts, codes = sheet.distinct(column)
+    return np.array(sheet.parse(texts, codes, parse, np.nan), dtype=float)[codes]
+
+
+def relative_humidity(temperature: Array, dew_point: Array) -> Array:
+    """By the Magnus formula over water."""
+
+    def exponent(celsius: Array) -> Array:
+        celsius = np.where(np.abs(celsius) < 100, celsius, np.nan)
+        return 17.625 * celsius / (243.04 + celsius)
+
+    percent: Array = 100 * np.exp(exponent(dew_point) - exponent(temperature))
+    return percent.clip(max=100).round(1)
+
+
+def station_pressure(sea_level: Array, temperature: Array, altitude_m: float) -> Array:
+    """Undoes the reduction to sea level, with a standard lapse rate."""
+    kelvin = np.where(np.abs(temperature) < 100, temperature, 15) + 273.15
+    return np.round(sea_level * (1 + 0.0065 * altitude_m / kelvin) ** -5.257, 1)

@@ -1,0 +1,45 @@
+"""The two Beijing data sets of the UCI repository."""
+
+import numpy as np
+import pandas as pd
+
+from aq_pipeline.domain.time import BEIJING_TIME, HOUR
+from aq_pipeline.domain.variables import Array
+from aq_pipeline.ingestion.meteorology import wind_direction
+from aq_pipeline.ingestion.readers.tidy import read_variables
+from aq_pipeline.ingestion.readings import Readings, readings_table
+from aq_pipeline.ingestion.sheet import Sheet
+from aq_pipeline.ingestion.stamps import read_stamps
+
+_TIME = ("year", "month", "day", "hour")
+
+
+def recognises(sheet: Sheet) -> bool:
+    multisite = sheet.has("no", "station", "dew_point")
+    return sheet.has(*_TIME) and (multisite or sheet.has("cbwd", "iws"))
+
+
+def _hourly_wind_speed(sheet: Sheet, times: pd.DatetimeIndex) -> Array:
+    """`Iws` adds up the hourly speeds, and restarts when the direction changes."""
+    order = np.argsort(times.to_numpy(dtype="datetime64[us]"), kind="stable")
+    total, direction = sheet.numbers("iws")[order], sheet.distinct("cbwd")[1][order]
+    follows = np.append(False, times[order][1:] - times[order][:-1] == HOUR)
+    added = total - np.roll(total, 1)
+    continues = (direction == np.roll(direction, 1)) & (added > 0)
+    speed = np.empty(len(order))
+    # After an absent hour there is no telling how many hours the total spans.
+    speed[order] = np.where(follows, np.where(continues, added, total), np.nan).round(2)
+    return speed
+
+
+def read(sheet: Sheet, zone: str) -> Readings:
+    times = read_stamps(sheet, _TIME, BEIJING_TIME, zone)
+    values = read_variables(sheet, co_unit="ug/m3")
+    if sheet.has("station"):
+        sites = sheet.names("station")
+    else:
+        sites = pd.Categorical(["beijing"] * len(sheet))
+        values["wind_direction"] = wind_direction(sheet, "cbwd")
+        values["wind_speed"] = _hourly_wind_speed(sheet, times)
+    table = readings_table({"site": sites, "time": times}, values, sheet.accepted())
+    return Readings("readings", table)

@@ -1,0 +1,70 @@
+"""Intervals that cover 80% of a model's own out-of-sample errors, on the log scale."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from aq_pipeline.domain.forecaster import LEADS, Q10, Q90, VALUE
+from aq_pipeline.domain.history import History, Target
+from aq_pipeline.domain.time import LEAD_BANDS
+from aq_pipeline.domain.variables import Array, from_model_scale, to_model_scale
+
+COVERAGE = 0.8
+MIN_ISSUES = 10
+_BAND_CENTRES = [(first + last) / 2 for first, last in LEAD_BANDS]
+# How errors grow with the lead. Calibration scales this for a model with no interval of its own.
+_TYPICAL_WIDTH = (0.6 * (1 - np.exp(-LEADS / 12)) ** 0.7).astype(np.float32)
+
+
+def _in_logs(pollutant: str, forecast: Array, own_interval: bool) -> tuple[Array, Array, Array]:
+    """The value, and the interval's reach below and above it."""
+    logs = to_model_scale(pollutant, forecast)
+    value = logs[..., VALUE]
+    if not own_interval:
+        return value, _TYPICAL_WIDTH, _TYPICAL_WIDTH
+    return value, np.maximum(value - logs[..., Q10], 1e-3), np.maximum(logs[..., Q90] - value, 1e-3)
+
+
+def fit_widths(
+    history: History,
+    targets: Sequence[Target],
+    issue_rows: Array,
+    forecast: Array,
+    own_interval: bool,
+) -> dict[str, list[float]]:
+    """For each pollutant and band of leads, the factor by which the interval must stretch.
+
+    A band with too few verified forecasts keeps its interval as it is.
+    """
+    needed: dict[str, list[Array]] = {}
+    for index, target in enumerate(targets):
+        value, below, above = _in_logs(target.pollutant, forecast[:, index], own_interval)
+        error = (
+            to_model_scale(target.pollutant, history.outcomes(target, issue_rows, LEADS)) - value
+        )
+        needed.setdefault(target.pollutant, []).append(np.maximum(-error / below, error / above))
+    widths = {}
+    for pollutant, stretches in needed.items():
+        bands = [np.stack(stretches, axis=1)[..., first - 1 : last] for first, last in LEAD_BANDS]
+        widths[pollutant] = [
+            float(np.nanquantile(band, COVERAGE))
+            if np.isfinite(band).any((1, 2)).sum() >= MIN_ISSUES
+            else 1.0
+            for band in bands
+        ]
+    return widths
+
+
+def apply_widths(
+    targets: Sequence[Target], forecast: Array, widths: dict[str, list[float]], own_interval: bool
+) -> Array:
+    calibrated = forecast.copy()
+    for pollutant in {target.pollutant for target in targets}:
+        chosen = [index for index, target in enumerate(targets) if target.pollutant == pollutant]
+        value, below, above = _in_logs(pollutant, forecast[:, chosen], own_interval)
+        factor = np.interp(LEADS, _BAND_CENTRES, widths.get(pollutant, np.ones(len(LEAD_BANDS))))
+        calibrated[..., Q10][:, chosen] = from_model_scale(pollutant, value - below * factor)
+        calibrated[..., Q90][:, chosen] = from_model_scale(pollutant, value + above * factor)
+    calibrated[..., Q10] = np.minimum(calibrated[..., Q10], calibrated[..., VALUE])
+    calibrated[..., Q90] = np.maximum(calibrated[..., Q90], calibrated[..., VALUE])
+    return calibrated

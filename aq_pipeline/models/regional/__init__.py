@@ -1,0 +1,1 @@
+"""One network for many cities and all pollutants."""

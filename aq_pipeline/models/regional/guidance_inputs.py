@@ -1,0 +1,73 @@
+"""Numerical guidance for the regional network, as it stood at each issue time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from aq_pipeline.domain.history import History
+from aq_pipeline.domain.series import mean_of_present
+from aq_pipeline.domain.variables import Array, to_model_scale
+
+_SMOOTHING_HOURS = np.array([-9, -6, -3, 0, 3, 6, 9])
+
+
+def guidance_scales(history: History) -> dict[str, list[float]]:
+    """The mean and spread of each variable that the guidance holds."""
+    guidance = history.guidance
+    scales = {}
+    for name in guidance.available():
+        values = to_model_scale(name, guidance.values[..., guidance.variables.index(name)])
+        scales[name] = [float(np.nanmean(values)), float(np.nanstd(values)) + 1e-3]
+    return scales
+
+
+@dataclass(frozen=True)
+class GuidanceInputs:
+    # Runs by hours after issue by channels: standard scores, their smoothed form, and a 1 where
+    # the run has values. The last hour is blank, to stand for any absence.
+    channels: Array
+    # Hours by centres: the newest run, and its age.
+    run: Array
+    age: Array
+    first_row: int
+
+    @classmethod
+    def prepare(
+        cls, history: History, first_row: int, centres: Array, scales: dict[str, list[float]]
+    ) -> "GuidanceInputs":
+        first_row = max(0, first_row - 24)
+        times, guidance = history.times[first_row:], history.guidance
+        if not scales:
+            nothing = np.zeros((len(times), len(centres)), np.int8)
+            return cls(np.zeros((1, 1, 0), np.float32), nothing, nothing, first_row)
+        found = [guidance.latest_runs(history.sites[centre].id, times) for centre in centres]
+        run, age = (np.stack(part, axis=1) for part in zip(*found, strict=True))
+        used, run = np.unique(run, return_inverse=True)
+        steps = np.arange(guidance.values.shape[1] + 1)
+        values = guidance.read(used[:, None], steps, list(scales))
+        scores = []
+        for index, (name, (mean, spread)) in enumerate(scales.items()):
+            if name == "wind_direction":
+                scores += [part(np.radians(values[..., index])) for part in (np.sin, np.cos)]
+            else:
+                scores.append((to_model_scale(name, values[..., index]) - mean) / spread)
+        standard = np.clip(np.stack(scores, axis=-1), -5, 5)
+        present = np.isfinite(standard).any(axis=-1, keepdims=True)
+        smooth = mean_of_present(
+            standard[:, np.clip(steps + _SMOOTHING_HOURS[:, None], 0, steps[-1])], 1
+        )
+        channels = np.nan_to_num(np.concatenate([standard, smooth, present], axis=-1)) * present
+        return cls(channels.astype(np.float32), run.reshape(age.shape), age, first_row)
+
+    def _read(self, row: Array, centre: Array, leads: Array) -> Array:
+        row = np.maximum(row - self.first_row, 0)
+        step = np.minimum(self.age[row, centre] + leads, self.channels.shape[1] - 1)
+        found: Array = self.channels[self.run[row, centre], step]
+        return found
+
+    def batch(self, row: Array, centre: Array, leads: Array) -> tuple[Array, Array]:
+        """What the guidance said of the last day, which shows its bias; and of each lead."""
+        row, centre = row[:, None], centre[:, None]
+        past = self._read(row - np.arange(0, 24, 3), centre, np.array(0))
+        summary = np.concatenate([past[:, 0], past.mean(axis=1)], axis=-1)
+        return summary, self._read(row, centre, leads)

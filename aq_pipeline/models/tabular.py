@@ -1,0 +1,71 @@
+"""What the table-based families share: thinned windows, grouped leads and a log-anomaly target."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from aq_pipeline.domain.errors import TooLittleDataError
+from aq_pipeline.domain.forecaster import LEADS, Forecaster, Learnt, without_interval
+from aq_pipeline.domain.history import History, Target
+from aq_pipeline.domain.series import mean_of_present
+from aq_pipeline.domain.time import HORIZON
+from aq_pipeline.domain.variables import Array, from_model_scale, to_model_scale
+from aq_pipeline.features.city_inputs import CityInputs
+
+MAX_WINDOWS = 2000
+MIN_WINDOWS = 72
+# One output per group of leads; the leads in between are interpolated.
+_GROUPS = list(pairwise((0, 1, 2, 3, 6, 12, 18, 24, 36, 48, 72, HORIZON)))
+_CENTRES = [(start + 1 + end) / 2 for start, end in _GROUPS]
+_GROUPS_TO_LEADS = np.stack([np.interp(LEADS, _CENTRES, row) for row in np.eye(len(_GROUPS))])
+# The models learn a correction to today's anomaly fading at this rate, which trees alone miss.
+_FADING = np.exp(-LEADS / 18)
+
+
+class TabularForecaster(Forecaster):
+    @classmethod
+    @abstractmethod
+    def fit_table(cls, inputs: Array, outputs: Array) -> Learnt: ...
+
+    @abstractmethod
+    def predict_table(self, inputs: Array) -> Array: ...
+
+    @staticmethod
+    def _first_guess(city: CityInputs, issue_rows: Array, mean: float) -> Array:
+        guess: Array = (
+            city.normal_ahead(issue_rows, LEADS, mean) + city.own[issue_rows, None] * _FADING
+        )
+        return guess
+
+    @classmethod
+    def learn(cls, history: History, targets: Sequence[Target], previous: Learnt | None) -> Learnt:
+        (target,) = targets
+        city = CityInputs(history, target)
+        measured = history.series(history.measured, target.site, target.pollutant)
+        mean = float(np.nanmean(to_model_scale(target.pollutant, measured)))
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(np.isfinite(measured)))
+        rows = np.sort(rows[:MAX_WINDOWS])
+        outcomes = to_model_scale(target.pollutant, history.outcomes(target, rows, LEADS))
+        errors = outcomes - cls._first_guess(city, rows, mean)
+        outputs = np.stack([mean_of_present(errors[:, a:b], 1) for a, b in _GROUPS], axis=1)
+        complete = np.isfinite(outputs).all(axis=1)
+        if complete.sum() < MIN_WINDOWS:
+            raise TooLittleDataError(f"{complete.sum()} usable hours, and it needs {MIN_WINDOWS}")
+        table = {name: x for name, x in city.table(rows[complete]).items() if np.ptp(x) > 1e-6}
+        learnt = cls.fit_table(np.column_stack(list(table.values())), outputs[complete])
+        learnt.parameters |= {"inputs": list(table), "mean": mean, "windows": int(complete.sum())}
+        return learnt
+
+    def forecast(self, history: History, issue_rows: Array) -> Array:
+        (target,) = self.targets
+        city, parameters = CityInputs(history, target), self.learnt.parameters
+        table = city.table(issue_rows)
+        correction = self.predict_table(
+            np.column_stack([table[name] for name in parameters["inputs"]])
+        )
+        logs = (
+            self._first_guess(city, issue_rows, parameters["mean"]) + correction @ _GROUPS_TO_LEADS
+        )
+        return without_interval(from_model_scale(target.pollutant, logs))

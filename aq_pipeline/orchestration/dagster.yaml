@@ -1,0 +1,7 @@
+# Copied into a new lake. With no storage section, Dagster keeps SQLite files beside this one.
+telemetry:
+  enabled: false
+
+concurrency:
+  runs:
+    max_concurrent_runs: 1

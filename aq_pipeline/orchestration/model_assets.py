@@ -1,0 +1,101 @@
+"""From the feature store to registered models and their champions."""
+
+from typing import Any
+
+import dagster as dg
+
+from aq_pipeline.models.catalogue import CATALOGUE
+from aq_pipeline.orchestration.partitions import ONE_RUN, Partitions, all_of
+from aq_pipeline.orchestration.resources import LakeResource
+from aq_pipeline.storage.model_index import Version, partition_key
+from aq_pipeline.workflows.champions import update_champions
+from aq_pipeline.workflows.snapshot import Request, require_snapshot, take_snapshot
+from aq_pipeline.workflows.training import train_family
+
+CITY_ASSETS = tuple(dict.fromkeys(f.asset for f in CATALOGUE.values() if not f.pooled))
+POOLED_ASSETS = tuple(dict.fromkeys(f.asset for f in CATALOGUE.values() if f.pooled))
+
+
+class SnapshotConfig(dg.Config):
+    as_of: str | None = None
+    models: list[str] = []  # noqa: RUF012
+    pollutants: list[str] = []  # noqa: RUF012
+
+
+@dg.asset(deps=[all_of("features")], group_name="models")
+def training_snapshot(config: SnapshotConfig, lake: LakeResource) -> dg.MaterializeResult[None]:
+    """The cut-off, and the hash of every file that the next models are made from."""
+    with lake.opened() as opened:
+        request = Request(config.as_of, tuple(config.models), tuple(config.pollutants))
+        snapshot = take_snapshot(opened, request, lake.workers)
+    return dg.MaterializeResult(
+        data_version=dg.DataVersion(snapshot.stamp),
+        metadata={
+            "cutoff": snapshot.as_of.isoformat(),
+            "files": snapshot.files,
+            "simulated": opened.simulated,
+        },
+    )
+
+
+def _outcome_metadata(family: str, outcome: Version | str, lake: LakeResource) -> dict[str, Any]:
+    # Raising for one city would fail every partition of a ranged run.
+    if isinstance(outcome, str):
+        return {f"{family}/not_trained": outcome}
+    scores = {f"{family}/{name}": value for name, value in outcome.scores.items() if "mae" in name}
+    return scores | {f"{family}/model": outcome.uri, f"{family}/mlflow": lake.link(outcome)}
+
+
+def _family_asset(name: str, partitions: Partitions) -> dg.AssetsDefinition:
+    own = [family for family, entry in CATALOGUE.items() if entry.asset == name]
+    pooled = name in POOLED_ASSETS
+
+    @dg.asset(
+        name=name,
+        description=f"Trains and registers {', '.join(own)}.",
+        deps=[training_snapshot],
+        group_name="models",
+        partitions_def=None if pooled else partitions.cities,
+        backfill_policy=None if pooled else ONE_RUN,
+    )
+    def trained(context: dg.AssetExecutionContext, lake: LakeResource) -> None:
+        with lake.opened() as opened:
+            snapshot = require_snapshot(opened)
+            targets = (
+                snapshot.request.targets(opened)
+                if pooled
+                else [partitions.targets[key] for key in context.partition_keys]
+            )
+            for family in (family for family in snapshot.request.families(opened) if family in own):
+                for job, outcome in train_family(
+                    opened, snapshot, family, targets, lake.workers
+                ).items():
+                    context.add_asset_metadata(
+                        _outcome_metadata(family, outcome, lake) | {"simulated": opened.simulated},
+                        partition_key=None if pooled else partition_key(job.targets[0]),
+                    )
+
+    return trained
+
+
+@dg.asset(deps=[*map(all_of, CITY_ASSETS), *POOLED_ASSETS], group_name="models")
+def champions(lake: LakeResource) -> dg.MaterializeResult[None]:
+    """For each city and pollutant, the family or blend that is published at each band of leads."""
+    with lake.opened() as opened:
+        chosen = update_champions(opened, require_snapshot(opened))
+    lines = [
+        f"- [{version.name} v{version.version}]({lake.link(version).url})"
+        for version in chosen.values()
+    ]
+    return dg.MaterializeResult(
+        metadata={
+            "champions": len(chosen),
+            "mlflow": dg.MetadataValue.md("\n".join(lines)),
+            "simulated": opened.simulated,
+        }
+    )
+
+
+def model_assets(partitions: Partitions) -> list[dg.AssetsDefinition]:
+    families = [_family_asset(name, partitions) for name in (*CITY_ASSETS, *POOLED_ASSETS)]
+    return [training_snapshot, *families, champions]

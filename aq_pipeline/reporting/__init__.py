@@ -1,0 +1,1 @@
+"""The daily bulletin, and tables for people."""

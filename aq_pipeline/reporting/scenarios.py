@@ -1,0 +1,54 @@
+"""Whole trajectories that agree with hourly quantiles, so that daily values keep their peaks.
+
+A mean of hourly medians is below the median of the daily mean, and the 8-hour maximum of a smooth
+curve is below that of a real day. Daily values are therefore computed in each scenario first.
+"""
+
+from functools import cache
+from statistics import NormalDist
+
+import numpy as np
+
+from aq_pipeline.domain.forecaster import LEADS, Q10, Q90, VALUE
+from aq_pipeline.domain.variables import POLLUTANTS, Array, from_model_scale, to_model_scale
+
+SCENARIOS = 400
+
+# How errors hang together, measured on held-out forecasts: see docs/models.md.
+# Per pollutant: the share that fades within hours, its e-folding time, and that of the rest.
+_MEMORY = {
+    "pm25": (0.6, 10, 30),
+    "pm10": (0.6, 10, 30),
+    "so2": (0.6, 4, 30),
+    "no2": (0.6, 4, 30),
+    "co": (0.6, 8, 30),
+    "o3": (0.6, 4, 30),
+}
+_BETWEEN_POLLUTANTS = np.eye(6)
+
+
+@cache
+def _standard_errors() -> dict[str, Array]:
+    """Scenarios by leads, scaled so that ±1 is q10 and q90. The same draws serve every issue."""
+    noise = np.random.default_rng(0).standard_normal((len(POLLUTANTS), SCENARIOS // 2, len(LEADS)))
+    noise = np.tensordot(np.linalg.cholesky(_BETWEEN_POLLUTANTS), noise, 1)
+    apart = np.abs(LEADS - LEADS[:, None])
+    errors = {}
+    for draws, (pollutant, (share, fast, slow)) in zip(noise, _MEMORY.items(), strict=True):
+        correlation = share * np.exp(-apart / fast) + (1 - share) * np.exp(-apart / slow)
+        paths = draws @ np.linalg.cholesky(correlation).T
+        paths /= np.sqrt(np.mean(paths**2, axis=0)) * NormalDist().inv_cdf(0.9)
+        errors[pollutant] = np.concatenate([paths, -paths]).astype(np.float32)
+    return errors
+
+
+def scenarios(pollutant: str, forecast: Array, leads: Array) -> Array:
+    """From leads by quantiles, to scenarios by the shape of `leads`."""
+    logs, error = (
+        to_model_scale(pollutant, forecast[leads - 1]),
+        _standard_errors()[pollutant][:, leads - 1],
+    )
+    reach = np.where(
+        error < 0, logs[..., VALUE] - logs[..., Q10], logs[..., Q90] - logs[..., VALUE]
+    )
+    return from_model_scale(pollutant, logs[..., VALUE] + error * reach)

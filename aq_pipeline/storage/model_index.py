@@ -1,0 +1,76 @@
+"""The lake's list of each model's recent versions, readable without importing MLflow."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from aq_pipeline.domain.history import Target
+from aq_pipeline.storage.lake import Lake
+
+VERSIONS_LISTED = 14
+# The folder that holds a model's own files, inside MLflow's model folder.
+PAYLOAD = "data/payload"
+
+
+def partition_key(target: Target) -> str:
+    """`city__pollutant`, escaped so that any site name is valid in Dagster, MLflow and paths."""
+    site = "".join(
+        letter
+        if letter.isalnum() or letter == "-"
+        else "".join(f"~{b:02x}" for b in letter.encode())
+        for letter in target.site
+    )
+    return f"{site}__{target.pollutant}"
+
+
+def model_name(family: str, target: Target | None) -> str:
+    return family if target is None else f"{family}__{partition_key(target)}"
+
+
+def artifact_root(lake: Lake) -> Path:
+    return lake.root / "mlflow" / "artifacts"
+
+
+@dataclass(frozen=True)
+class Version:
+    name: str
+    version: int
+    experiment_id: str
+    run_id: str
+    cutoff: str
+    # The fingerprint of everything that the model was made from.
+    stamp: str
+    scores: dict[str, float]
+
+    @property
+    def uri(self) -> str:
+        return f"models:/{self.name}/{self.version}"
+
+
+def model_folder(lake: Lake, run_id: str) -> Path:
+    return artifact_root(lake) / run_id / "artifacts" / "model" / PAYLOAD
+
+
+def versions(lake: Lake, family: str) -> dict[str, list[Version]]:
+    listed = lake.read(f"models/{family}", {})
+    return {name: [Version(**entry) for entry in entries] for name, entries in listed.items()}
+
+
+def latest_versions(lake: Lake, family: str, as_of: pd.Timestamp) -> dict[str, Version]:
+    """For each name, the newest version among those that had seen nothing after `as_of`."""
+    latest = {}
+    for name, listed in versions(lake, family).items():
+        if usable := [version for version in listed if pd.Timestamp(version.cutoff) <= as_of]:
+            latest[name] = max(usable, key=lambda each: (pd.Timestamp(each.cutoff), each.version))
+    return latest
+
+
+def add_versions(lake: Lake, family: str, new: list[Version]) -> None:
+    with lake.lock(f"models-{family}"):
+        listed = lake.read(f"models/{family}", {})
+        for version in new:
+            listed[version.name] = [*listed.get(version.name, []), asdict(version)][
+                -VERSIONS_LISTED:
+            ]
+        lake.write(f"models/{family}", listed)

@@ -1,0 +1,95 @@
+"""A table of the lake: one Parquet file per partition, each stamped with what it was made from."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from aq_pipeline.domain.errors import UserError
+from aq_pipeline.domain.grid import Grid
+from aq_pipeline.domain.schemas import SCHEMAS
+from aq_pipeline.domain.time import hours_of_months
+from aq_pipeline.storage.atomic import replacing, write_bytes
+
+_METADATA_KEY = b"aq_pipeline"
+
+
+def fingerprint(*inputs: object) -> str:
+    return hashlib.sha256(json.dumps(inputs, sort_keys=True, default=str).encode()).hexdigest()[:32]
+
+
+@dataclass(frozen=True)
+class Table:
+    folder: Path
+    zone: str
+
+    def path(self, partition: str) -> Path:
+        return self.folder / f"{partition}.parquet"
+
+    def partitions(self) -> list[str]:
+        return sorted(path.stem for path in self.folder.glob("*.parquet"))
+
+    def facts(self, partition: str) -> dict[str, Any]:
+        """What was recorded with a partition; nothing if it is absent or damaged."""
+        try:
+            facts: dict[str, Any] = json.loads(
+                pq.read_schema(self.path(partition)).metadata[_METADATA_KEY]
+            )
+        except (OSError, pa.ArrowException):
+            return {}
+        return facts
+
+    def stamp(self, partition: str) -> str | None:
+        """The fingerprint of a partition's inputs. It is stale when they give another."""
+        return self.facts(partition).get("stamp")
+
+    def write(self, partition: str, table: pd.DataFrame, stamp: str, **facts: object) -> None:
+        checked = SCHEMAS[self.folder.name].check(table, self.zone)
+        sites = sorted(table["site"].unique())
+        metadata = {_METADATA_KEY: json.dumps({"stamp": stamp, "sites": sites, **facts})}
+        with replacing(self.path(partition)) as temporary:
+            pq.write_table(
+                checked.replace_schema_metadata(metadata),
+                temporary,
+                compression="snappy",
+                use_dictionary=[name for name in checked.column_names if "_normal" not in name],
+                write_statistics=False,
+            )
+
+    def set_aside(self, partition: str) -> None:
+        """Keeps a copy of a partition that is about to be replaced."""
+        if stamp := self.stamp(partition):
+            copy = self.folder / "superseded" / f"{partition}_{stamp}.parquet"
+            write_bytes(copy, self.path(partition).read_bytes())
+
+    def read(self, partition: str) -> pd.DataFrame:
+        try:
+            table: pd.DataFrame = pq.ParquetFile(self.path(partition)).read().to_pandas()
+        except (OSError, pa.ArrowException) as error:
+            raise UserError(f"{self.path(partition)} is damaged: {error}") from error
+        return table
+
+    def read_all(self, partitions: Iterable[str] | None = None) -> pd.DataFrame:
+        tables = [
+            self.read(each) for each in (self.partitions() if partitions is None else partitions)
+        ]
+        return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+
+    def months(self, first: str, last: str) -> list[str]:
+        return [month for month in self.partitions() if first <= month <= last]
+
+    def sites(self, partitions: Iterable[str]) -> list[str]:
+        return sorted({site for each in partitions for site in self.facts(each).get("sites", [])})
+
+    def grid(self, first: str, last: str, sites: Sequence[str] | None = None) -> Grid:
+        """Every hour of the months from `first` to `last`, whether stored or not."""
+        months = self.months(first, last)
+        times = hours_of_months(first, last, self.zone)
+        chosen = self.sites(months) if sites is None else sites
+        return Grid.from_tables(map(self.read, months), times, chosen)

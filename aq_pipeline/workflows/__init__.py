@@ -1,0 +1,1 @@
+"""Read, compute, write: the plain functions behind assets and commands."""

@@ -1,0 +1,144 @@
+"""One fit, many issues, and scores on the same measured rows for every model.
+
+Nothing that the lake has learnt is used, so the result depends on the data alone.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from aq_pipeline.domain.errors import UserError
+from aq_pipeline.domain.forecaster import LEADS, forecast_rows
+from aq_pipeline.domain.grid import Grid
+from aq_pipeline.domain.history import History, Target
+from aq_pipeline.domain.series import rows_at
+from aq_pipeline.domain.time import DAY, HOUR, month_of
+from aq_pipeline.domain.variables import Array
+from aq_pipeline.evaluation.selection import choose_champions, records_of
+from aq_pipeline.evaluation.tables import score_table
+from aq_pipeline.models.catalogue import CATALOGUE, CHAMPION, PERSISTENCE
+from aq_pipeline.models.champion import blend
+from aq_pipeline.models.trained import Trained, record_rows
+from aq_pipeline.storage.lake import Lake
+from aq_pipeline.workflows.features import (
+    feature_months,
+    history_months,
+    load_history,
+    refresh_features,
+)
+from aq_pipeline.workflows.observations import latest_observation, refresh_observations
+from aq_pipeline.workflows.progress import in_parallel
+from aq_pipeline.workflows.snapshot import Request
+from aq_pipeline.workflows.training import Job, jobs_for, run_job
+
+
+@dataclass(frozen=True)
+class Backtest:
+    targets: list[Target]
+    issue_times: pd.DatetimeIndex
+    # By model: issues by targets by every lead by quantiles. Persistence is always among them.
+    forecasts: dict[str, Array]
+    observations: Grid
+    # Targets that some model could not fit. They are left out for all, to keep the rows the same.
+    left_out: dict[Target, str]
+
+    def observed(self, horizon: int) -> Array:
+        rows = self.observations.times.get_indexer(self.issue_times)[:, None] + LEADS[:horizon]
+        columns, sites = self.observations.columns, self.observations.sites
+        return np.stack(
+            [rows_at(columns[t.pollutant][:, sites.index(t.site)], rows) for t in self.targets], 1
+        )
+
+    def scores(self, horizon: int) -> pd.DataFrame:
+        return score_table(self.targets, self.observed(horizon), self.forecasts)
+
+    def rows(self, models: Sequence[str], horizon: int) -> pd.DataFrame:
+        tables = [
+            forecast_rows(m, self.targets, self.issue_times, self.forecasts[m][:, :, :horizon])
+            for m in models
+        ]
+        return pd.concat(tables, ignore_index=True)
+
+
+def _fit_and_issue(
+    history: History, cutoff: pd.Timestamp, issue_times: pd.DatetimeIndex, job: Job
+) -> tuple[Trained, Array] | str:
+    model = run_job(history.until(cutoff), job)
+    return model if isinstance(model, str) else (model, model.predict(history, issue_times))
+
+
+def _history(
+    lake: Lake, cutoff: pd.Timestamp, issue_times: pd.DatetimeIndex, workers: int
+) -> History:
+    if not len(issue_times):
+        raise UserError("--to is before --from")
+    if issue_times[0] < cutoff:
+        raise UserError(
+            "--from is before --train-until, so the models would have seen their future"
+        )
+    refresh_observations(lake)
+    if issue_times[-1] > (latest := latest_observation(lake)):
+        raise UserError(f"--to is after the latest observation, at {latest:%Y-%m-%d %H:%M}")
+    first, last = history_months(lake, cutoff)[0], month_of(issue_times[-1])
+    refresh_features(
+        lake, workers, [month for month in feature_months(lake) if first <= month <= last]
+    )
+    return load_history(lake, first, issue_times[-1])
+
+
+def run_backtest(
+    lake: Lake,
+    request: Request,
+    train_until: pd.Timestamp,
+    issue_times: pd.DatetimeIndex,
+    workers: int,
+) -> Backtest:
+    cutoff = train_until - HOUR
+    history = _history(lake, cutoff, issue_times, workers)
+    training = history.until(cutoff)
+    families, wanted = request.families(lake), request.targets(lake)
+    # Pooled families take longest, so they start first.
+    ordered = sorted(families, key=lambda family: not CATALOGUE[family].pooled)
+    jobs = [job for family in ordered for job in jobs_for(family, wanted)]
+    results = in_parallel(
+        partial(_fit_and_issue, history, cutoff, issue_times), jobs, "Fitting and issuing", workers
+    )
+
+    members: dict[Target, dict[str, Trained]] = {target: {} for target in wanted}
+    issued: dict[Target, dict[str, Array]] = {target: {} for target in wanted}
+    reasons: dict[tuple[Target, str], str] = {}
+    for result, job in zip(results, jobs, strict=True):
+        if isinstance(result, str):
+            reasons |= {(target, job.family): result for target in job.targets}
+            continue
+        for index, target in enumerate(result[0].targets):
+            members[target][job.family], issued[target][job.family] = result[0], result[1][:, index]
+
+    shown = list(dict.fromkeys([PERSISTENCE, *(request.models or [*families, CHAMPION])]))
+    left_out = {}
+    for target in wanted:
+        if lacking := [model for model in shown if model not in (CHAMPION, *members[target])]:
+            left_out[target] = (
+                f"{lacking[0]}: {reasons.get((target, lacking[0]), 'no measurements')}"
+            )
+    targets = [target for target in wanted if target not in left_out]
+    if not targets:
+        raise UserError(
+            f"Nothing could be fitted before --train-until ({next(iter(left_out.values()))})"
+        )
+    if CHAMPION in shown:
+        times = training.times[record_rows(training)]
+        records = records_of({target: members[target] for target in targets}, times)
+        for target, decision in choose_champions(training, times, records, {}).items():
+            issued[target][CHAMPION] = blend(decision.choice, issued[target])
+    forecasts = {model: np.stack([issued[t][model] for t in targets], axis=1) for model in shown}
+    months = month_of(issue_times[0] - DAY), month_of(issue_times[-1] + len(LEADS) * HOUR)
+    observations = lake.table("observations").grid(*months, sorted({t.site for t in targets}))
+    for target in targets:
+        observations.columns.setdefault(
+            target.pollutant, np.full(observations.shape, np.nan, np.float32)
+        )
+    return Backtest(targets, issue_times, forecasts, observations, left_out)

@@ -1,0 +1,127 @@
+"""Chooses each city's champion among the families just trained, and registers it."""
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+import pandas as pd
+
+from aq_pipeline.domain.forecaster import Predictor
+from aq_pipeline.domain.history import Target
+from aq_pipeline.domain.time import LEAD_BANDS
+from aq_pipeline.evaluation.selection import choose_champions, records_of
+from aq_pipeline.models.catalogue import CHAMPION, PERSISTENCE
+from aq_pipeline.models.champion import Champion, families_in, read_choice
+from aq_pipeline.models.trained import Trained, record_rows
+from aq_pipeline.storage.lake import Lake
+from aq_pipeline.storage.model_index import (
+    Version,
+    add_versions,
+    latest_versions,
+    model_folder,
+    model_name,
+    versions,
+)
+from aq_pipeline.storage.tables import fingerprint
+from aq_pipeline.workflows.progress import track
+from aq_pipeline.workflows.snapshot import Snapshot, history_at
+from aq_pipeline.workflows.training import current_versions
+
+
+def current_members(
+    lake: Lake, snapshot: Snapshot
+) -> tuple[dict[Target, dict[str, Trained]], dict[tuple[Target, str], Version]]:
+    """The snapshot's models for each target that has persistence, and their versions."""
+    members: dict[Target, dict[str, Trained]] = {}
+    registered = {}
+    for family in snapshot.request.families(lake):
+        for version in current_versions(
+            lake, snapshot, family, snapshot.request.targets(lake)
+        ).values():
+            model = Trained.load(model_folder(lake, version.run_id))
+            for target in model.targets:
+                members.setdefault(target, {})[family] = model
+                registered[target, family] = version
+    return {target: own for target, own in members.items() if PERSISTENCE in own}, registered
+
+
+def update_champions(lake: Lake, snapshot: Snapshot) -> dict[Target, Version]:
+    from aq_pipeline.storage.registry import Fit, Registry
+
+    history, registry = history_at(lake, snapshot.as_of), Registry(lake)
+    members, registered = current_members(lake, snapshot)
+    names = {target: model_name(CHAMPION, target) for target in members}
+    latest, every = latest_versions(lake, CHAMPION, snapshot.as_of), versions(lake, CHAMPION)
+    held = {target: latest[name] for target, name in names.items() if name in latest}
+    choices = {t: read_choice(model_folder(lake, version.run_id)) for t, version in held.items()}
+    # A second choice for the same hour follows new data or new families, so it starts afresh.
+    incumbents = {
+        t: c for t, c in choices.items() if c and pd.Timestamp(held[t].cutoff) < snapshot.as_of
+    }
+    stamps = {
+        t: fingerprint([registered[t, family].run_id for family in own])
+        for t, own in members.items()
+    }
+    stale = [t for t in members if not (choices.get(t) and held[t].stamp == stamps[t])]
+    times = history.times[record_rows(history)]
+    decisions = (
+        choose_champions(history, times, records_of(members, times), incumbents) if stale else {}
+    )
+
+    new = []
+    try:
+        for target in track(stale, "Choosing champions", len(stale)):
+            decision = decisions[target]
+            used = {family: members[target][family] for family in families_in(decision.choice)}
+            uris = {family: registered[target, family].uri for family in used}
+            champion = Champion(
+                target, snapshot.as_of, decision.choice, used, uris, decision.evidence
+            )
+            bands = [f"{first}-{last}h" for first, last in LEAD_BANDS]
+            parameters = {
+                f"leads_{b}": "+".join(c) for b, c in zip(bands, decision.choice, strict=True)
+            }
+            evidence = {
+                f"selection_mae/{band}/{candidate.replace('+', '_and_')}": mae
+                for band, scores in zip(bands, decision.evidence, strict=True)
+                for candidate, mae in scores.items()
+            }
+            fit = Fit(
+                names[target],
+                champion.save,
+                snapshot.as_of,
+                stamps[target],
+                parameters | {"data_hash": snapshot.stamp},
+                evidence,
+                {"family": CHAMPION} | vars(target),
+            )
+            held[target] = version = registry.register(fit)
+            # A run for an earlier time must not move what is being published now.
+            if all(
+                pd.Timestamp(other.cutoff) <= snapshot.as_of
+                for other in every.get(version.name, [])
+            ):
+                registry.promote(version)
+            new.append(version)
+    finally:
+        add_versions(lake, CHAMPION, new)
+    return held
+
+
+def champions_at(lake: Lake, targets: list[Target], issued_at: pd.Timestamp) -> list[Champion]:
+    """The aliased versions or, where one is later than the issue, the newest that is not."""
+    from aq_pipeline.storage.registry import Registry
+
+    registry, earlier = Registry(lake), latest_versions(lake, CHAMPION, issued_at)
+    load_member: Callable[[str], Predictor] = cache(
+        lambda uri: Trained.load(registry.folder_of(uri))
+    )
+    champions = []
+    for target in targets:
+        name = model_name(CHAMPION, target)
+        folders: list[Path | None] = [registry.promoted_folder(name)]
+        folders += [model_folder(lake, earlier[name].run_id)] if name in earlier else []
+        loaded = (Champion.load(folder, load_member) for folder in folders if folder)
+        if champion := next((each for each in loaded if each.cutoff <= issued_at), None):
+            champions.append(champion)
+    return champions

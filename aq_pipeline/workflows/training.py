@@ -1,0 +1,153 @@
+"""Fits a family for each of its targets, and registers the results."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError
+
+from aq_pipeline.domain.errors import UserError
+from aq_pipeline.domain.forecaster import LEADS
+from aq_pipeline.domain.history import History, Target
+from aq_pipeline.domain.series import carry_forward
+from aq_pipeline.evaluation.scores import score
+from aq_pipeline.models.catalogue import CATALOGUE
+from aq_pipeline.models.trained import Trained, record_rows, train
+from aq_pipeline.storage.lake import Lake
+from aq_pipeline.storage.model_index import (
+    Version,
+    add_versions,
+    latest_versions,
+    model_folder,
+    model_name,
+)
+from aq_pipeline.storage.tables import fingerprint
+from aq_pipeline.workflows.progress import in_parallel
+from aq_pipeline.workflows.snapshot import Snapshot, history_at
+
+MODELS_VERSION = 1
+SCORED_HOURS = 72
+_LOGGED_SCORES = ("mae", "persistence_mae", "skill", "rmse", "cases")
+
+
+@dataclass(frozen=True)
+class Job:
+    family: str
+    targets: tuple[Target, ...]
+    previous: Path | None = None
+
+    @property
+    def name(self) -> str:
+        return model_name(self.family, None if CATALOGUE[self.family].pooled else self.targets[0])
+
+
+def jobs_for(family: str, targets: Sequence[Target]) -> list[Job]:
+    groups = [tuple(targets)] if CATALOGUE[family].pooled else [(target,) for target in targets]
+    return [Job(family, group) for group in groups if group]
+
+
+def try_load(folder: Path | None) -> Trained | None:
+    try:
+        return Trained.load(folder) if folder else None
+    except (OSError, ValueError, SafetensorError):
+        return None
+
+
+def run_job(history: History, job: Job) -> Trained | str:
+    """The model, or the reason that there is none. One city's failure must not stop the rest."""
+    try:
+        return train(job.family, history, job.targets, try_load(job.previous))
+    except UserError as error:
+        return str(error)
+
+
+def _recent_scores(model: Trained, history: History) -> dict[str, float]:
+    """Out of sample, over the first three days of lead."""
+    rows = record_rows(history)
+    record = model.record_at(history.times[rows])[:, :, :SCORED_HOURS]
+    pollutants = dict.fromkeys(target.pollutant for target in model.targets)
+    scores: dict[str, float] = {}
+    for pollutant in pollutants:
+        own = [target for target in model.targets if target.pollutant == pollutant]
+        forecast = record[:, [model.targets.index(target) for target in own]]
+        observed = np.stack([history.outcomes(t, rows, LEADS[:SCORED_HOURS]) for t in own], axis=1)
+        latest = [
+            carry_forward(history.series(history.measured, t.site, pollutant))[rows] for t in own
+        ]
+        persistence = np.broadcast_to(np.stack(latest, axis=1)[..., None], observed.shape)
+        found = score(
+            np.where(np.isfinite(forecast[..., 0]), observed, np.nan), forecast, persistence
+        )
+        prefix = f"{pollutant}_" if CATALOGUE[model.family].pooled else ""
+        scores |= {prefix + name: float(found[name]) for name in _LOGGED_SCORES}
+    return scores
+
+
+def fit_stamp(snapshot: Snapshot, job: Job) -> str:
+    return fingerprint(MODELS_VERSION, snapshot.stamp, job.family, job.targets)
+
+
+def current_versions(
+    lake: Lake, snapshot: Snapshot, family: str, targets: Sequence[Target]
+) -> dict[Job, Version]:
+    """The versions that were fitted to this snapshot, and whose files are whole."""
+    latest = latest_versions(lake, family, snapshot.as_of)
+    return {
+        job: version
+        for job in jobs_for(family, targets)
+        if (version := latest.get(job.name))
+        and version.stamp == fit_stamp(snapshot, job)
+        and try_load(model_folder(lake, version.run_id))
+    }
+
+
+def train_family(
+    lake: Lake, snapshot: Snapshot, family: str, targets: Sequence[Target], workers: int
+) -> dict[Job, Version | str]:
+    """Each job's registered version, or why it has none. Up-to-date versions are not refitted."""
+    from aq_pipeline.storage.registry import Fit, Registry
+
+    outcomes: dict[Job, Version | str] = dict(current_versions(lake, snapshot, family, targets))
+    stale = [job for job in jobs_for(family, targets) if job not in outcomes]
+    latest = latest_versions(lake, family, snapshot.as_of)
+    continued = [
+        Job(family, job.targets, model_folder(lake, latest[job.name].run_id))
+        if job.name in latest and _is_ancestor(latest[job.name], snapshot)
+        else job
+        for job in stale
+    ]
+    history, registry = history_at(lake, snapshot.as_of), Registry(lake)
+    fitted = in_parallel(partial(run_job, history), continued, f"Training {family}", workers)
+    registered = []
+    try:
+        for model, job in zip(fitted, stale, strict=True):
+            if isinstance(model, str):
+                outcomes[job] = model
+                continue
+            parameters = dict(model.forecaster.learnt.parameters)
+            curves = parameters.pop("curves", {})
+            parameters |= {"data_hash": snapshot.stamp, "data_files": snapshot.files}
+            tags = {"family": family} | ({} if CATALOGUE[family].pooled else vars(job.targets[0]))
+            scores = _recent_scores(model, history)
+            fit = Fit(
+                job.name,
+                model.save,
+                snapshot.as_of,
+                fit_stamp(snapshot, job),
+                parameters,
+                scores,
+                tags,
+                curves,
+            )
+            outcomes[job] = version = registry.register(fit)
+            registered.append(version)
+    finally:
+        add_versions(lake, family, registered)
+    return outcomes
+
+
+def _is_ancestor(version: Version, snapshot: Snapshot) -> bool:
+    """A refit for the same hour means that the data changed, so it starts afresh."""
+    return version.cutoff != snapshot.as_of.isoformat()
