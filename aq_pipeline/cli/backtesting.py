@@ -53,7 +53,7 @@ def show_scores(scores: pd.DataFrame) -> None:
         )
         cases = f"{widest['cases'].iloc[0]:,} cases over {widest['leads'].iloc[0]}"
         show_table(
-            f"{pollutant}: MAE by lead in {VARIABLES[str(pollutant)].unit}; the other scores for {cases}",
+            f"{pollutant}: MAE by lead in {VARIABLES[str(pollutant)].unit}; the rest for {cases}",
             table.reset_index(),
         )
 
@@ -62,8 +62,8 @@ def show_bulletin_scores(scores: pd.DataFrame) -> None:
     shares = scores.drop(columns=["lead_day", "days", "heavy_days"]).set_index("model").map(percent)
     first = scores.iloc[0]
     show_table(
-        f"Daily AQI on days 1 / 2 / 3: {first['days']:,} city-days, {first['heavy_days']:,} of them heavy. "
-        f"The level's pass mark is {LEVEL_PASS_MARK:.0%}",
+        f"Daily AQI on days 1 / 2 / 3: {first['days']:,} city-days, "
+        f"{first['heavy_days']:,} of them heavy. The level's pass mark is {LEVEL_PASS_MARK:.0%}",
         shares.groupby("model", sort=False).agg(" / ".join).reset_index(),
     )
 

@@ -32,13 +32,14 @@ from aq_pipeline.workflows.snapshot import Request, Snapshot, history_at
 CITIES_SHOWN = 30
 
 
+def _day(aqi: float, chief: str, p_heavy: float) -> str:
+    if pd.isna(aqi):
+        return "no AQI"
+    return f"{aqi:3.0f} {chief if aqi > 50 else '':<4} {percent(p_heavy):>4}"
+
+
 def _show_bulletin(bulletin: pd.DataFrame) -> None:
-    days = [
-        "no AQI"
-        if pd.isna(row["aqi"])
-        else f"{row['aqi']:.0f} {row['chief_pollutant'] if row['aqi'] > 50 else ''} {percent(row['p_heavy']):>4}"
-        for row in bulletin.to_dict("records")
-    ]
+    days = list(map(_day, bulletin["aqi"], bulletin["chief_pollutant"], bulletin["p_heavy"]))
     table = bulletin.assign(day=days).pivot(index="site", columns="lead_day", values="day")
     table.columns = pd.Index(bulletin["date"].drop_duplicates().dt.strftime("%a %d %b"))
     worst_first = bulletin.groupby("site")["aqi"].max().sort_values(ascending=False).index
@@ -92,9 +93,8 @@ def _show_results(lake: Lake, snapshot: Snapshot) -> None:
     reports = lake.root / "reports" / partition
     print(f"Bulletin:  {reports / 'bulletin.csv'}")
     print(f"Scores:    {reports / 'scores.csv'}")
-    print(
-        f"Hourly:    {lake.table('forecasts').path(partition)} ({len(facts['choices'])} series to {HORIZON} h)"
-    )
+    hourly = lake.table("forecasts").path(partition)
+    print(f"Hourly:    {hourly} ({len(facts['choices'])} series to {HORIZON} h)")
     print(f"Models:    {lake.root / 'mlflow' / 'mlflow.db'}; browse with: aq ui --lake {lake.root}")
     if lake.simulated:
         print(SIMULATED_WARNING)

@@ -43,7 +43,8 @@ def hours_of_days(dates: pd.DatetimeIndex, origin: pd.Timestamp) -> Array:
     """For each date, its 24 stamps as hours after `origin`."""
     midnights = dates.tz_localize(origin.tzinfo, ambiguous="NaT", nonexistent="shift_forward")
     first = (midnights - origin) // pd.Timedelta(hours=1)
-    return np.add.outer(np.asarray(first), np.arange(1, 25))
+    hours: Array = np.asarray(first)[:, None] + np.arange(1, 25)
+    return hours
 
 
 def daily_table(grid: Grid) -> pd.DataFrame:

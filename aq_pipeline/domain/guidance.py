@@ -16,7 +16,7 @@ RUN_HOURS = HORIZON + 48
 
 @dataclass(frozen=True)
 class Guidance:
-    """Runs of single sites in order of issue; `values` is runs by hours after issue by variables."""
+    """Runs of single sites, in order of issue. `values` is runs by hours by variables."""
 
     variables: tuple[str, ...] = ()
     sites: Array = field(default_factory=lambda: np.empty(0, str))
@@ -47,7 +47,7 @@ class Guidance:
         return tuple(name for name, held in zip(self.variables, holds_values, strict=True) if held)
 
     def latest_runs(self, site: str, times: pd.DatetimeIndex) -> tuple[Array, Array]:
-        """For each time, the site's newest run issued by then (-1 for none) and its age in hours."""
+        """For each time, the site's newest run by then (-1 for none) and its age in hours."""
         own = np.flatnonzero(self.sites == site)
         now = microseconds(times)
         run = np.append(own, -1)[np.searchsorted(self.issued[own], now, side="right") - 1]

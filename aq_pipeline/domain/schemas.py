@@ -69,7 +69,7 @@ SCHEMAS = {
         | {"lead_day": pa.int64()},
         dict.fromkeys(("aqi", "level"), pa.int64())
         | dict.fromkeys(("category", "category_zh", "colour", "chief_pollutant"), pa.string())
-        | dict.fromkeys(("aqi_low", "aqi_high", "aqi_q10", "aqi_q90"), pa.int64())
+        | dict.fromkeys(("aqi_low", "aqi_high", "aqi_q10", "aqi_median", "aqi_q90"), pa.int64())
         | dict.fromkeys(POLLUTANTS, pa.float32())
         | dict.fromkeys(("p_heavy", *(f"p_level_{n}" for n in range(1, 7))), pa.float32())
         | {"edition": pa.int64(), "model": TEXT, "missing_pollutants": pa.string()}

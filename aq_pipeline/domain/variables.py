@@ -67,15 +67,15 @@ def flag_column(variable: str) -> str:
     return f"{variable}_flag"
 
 
-def to_model_scale(variable: str, values: Array) -> Array:
-    """Logs for skewed quantities; the others as they are."""
+def to_model_scale(variable: str, values: Array, softness: float = 1) -> Array:
+    """Logs for skewed quantities, nearer to linear with more `softness`; the rest as they are."""
     offset = VARIABLES[variable].log_offset
-    return values if offset is None else np.log(values + offset)
+    return values if offset is None else np.log(values + offset * softness)
 
 
-def from_model_scale(variable: str, values: Array) -> Array:
+def from_model_scale(variable: str, values: Array, softness: float = 1) -> Array:
     """The inverse of `to_model_scale`, kept within what is physically possible."""
     spec = VARIABLES[variable]
     if spec.log_offset is not None:
-        values = np.exp(np.minimum(values, 20)) - spec.log_offset
+        values = np.exp(np.minimum(values, 20)) - spec.log_offset * softness
     return np.clip(values, spec.lowest, spec.highest)

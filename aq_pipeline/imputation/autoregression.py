@@ -13,9 +13,9 @@ from aq_pipeline.domain.series import interpolate
 from aq_pipeline.domain.variables import Array
 from aq_pipeline.imputation import em
 
-LAGS = np.array([0, 1, 2, 3, 24])
+LAGS = np.array([0, 1, 2, 24])
 ITERATIONS = 4
-PRIOR_ROWS_PER_SERIES = 1.0
+PRIOR_ROWS_PER_SERIES = 8.0
 PRIOR_MEMORY_HOURS = 12
 # A window costs the cube of its missing count; sparse data is thinned to this total.
 MAX_WORK = 2e9
@@ -23,7 +23,8 @@ MAX_DEVIATIONS = 8
 
 
 def _windows(values: Array, hours: Array) -> Array:
-    return values.take(hours[:, None] - LAGS, axis=0).reshape(len(hours), -1)
+    windows: Array = values[hours[:, None] - LAGS]
+    return windows.reshape(len(hours), len(LAGS) * values.shape[1])
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,8 @@ from aq_pipeline.imputation.autoregression import Autoregression
 LONGEST_GAP_HOURS = WEEK_HOURS
 SITES_PER_GROUP = 14
 MIN_HOURS_TO_LEARN = 72
+# Plain logs spend the fit on the noise of clean hours, where errors matter least.
+LOG_SOFTNESS = 6
 # A bearing wraps around, and rain is nearly always zero: neither is close to normal.
 _NOT_NORMAL = ("wind_direction", "precipitation")
 
@@ -40,7 +42,9 @@ def _matrix(grid: Grid, series: Sequence[Series]) -> Array:
     matrix = np.full((len(grid.times), len(series)), np.nan)
     for index, (site, name) in enumerate(series):
         if name in grid.columns and site in grid.sites:
-            matrix[:, index] = to_model_scale(name, grid.columns[name][:, grid.sites.index(site)])
+            matrix[:, index] = to_model_scale(
+                name, grid.columns[name][:, grid.sites.index(site)], LOG_SOFTNESS
+            )
     return matrix
 
 
@@ -90,10 +94,12 @@ class Imputer:
                 if name in simple and site in measured.sites:
                     gaps = np.isnan(given)
                     column = measured.sites.index(site)
-                    simple[name][gaps, column] = from_model_scale(name, estimate[gaps])
+                    simple[name][gaps, column] = from_model_scale(
+                        name, estimate[gaps], LOG_SOFTNESS
+                    )
 
     def fill_from_past(self, measured: Grid, first: pd.Timestamp) -> Grid:
-        """The hours from `first` on, with each gap filled for its first week, from the past only."""
+        """The hours from `first` on, with each gap's first week filled from the past only."""
         if self.cutoff is not None and self.cutoff >= first:
             raise FutureDataError(f"An imputer fitted to {self.cutoff} cannot fill {first}")
         filled = {name: carry_forward(values) for name, values in measured.columns.items()}

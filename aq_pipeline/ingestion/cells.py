@@ -16,6 +16,7 @@ _MISSING |= {"缺测", "缺失", "无", "无数据", "\\n", "<na>", "nd", "n.d."
 _SENTINELS = {-99, -99.9, -999, -999.9, -9999, -99999, 9999, 32766, 32767, 99999, 999998, 999999}
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([,.])\d{3}")
 _YEAR_LAST = re.compile(r"(\d{1,2})([-/.])(\d{1,2})\2(\d{4}|\d{2})(?!\d)")
+_YEAR_FIRST = re.compile(r"^(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?: (\d\d?)(?=:|$))?")
 _EXCEL_EPOCH = datetime(1899, 12, 30)
 
 
@@ -84,6 +85,11 @@ def _parse_free_form(text: str, day_first: bool | None) -> datetime:
     return first
 
 
+def _as_iso(date: re.Match[str]) -> str:
+    day = f"{date[1]}-{date[2]:0>2}-{date[3]:0>2}"
+    return f"{day} {date[4]:0>2}" if date[4] else day
+
+
 def _zone(name: str | None, offset: int | None) -> int | None:
     if name and offset is None and name not in ("CST", "BJT"):
         raise ValueError(name)
@@ -101,6 +107,7 @@ def parse_time(text: str, day_first: bool | None) -> datetime:
     text = re.sub(r"[时点](\d+)分?", r":\1", text)
     text = " ".join(re.sub(r"[时点]", ":00", text).split())
     text = re.sub(r"\s*(?:UTC|GMT)(?=[+-]\d)", " ", text)
+    text = _YEAR_FIRST.sub(_as_iso, text)
     text, closes_day = re.subn(r"(?<=[ T])24(?=:00|00|$)", "00", text)
     try:
         time = datetime.fromisoformat(text)

@@ -18,7 +18,7 @@ from aq_pipeline.domain.daily import daily_values, hours_of_days
 from aq_pipeline.domain.history import Target
 from aq_pipeline.domain.time import DAY, day_of
 from aq_pipeline.domain.variables import POLLUTANTS, Array
-from aq_pipeline.evaluation.official import aqi_range
+from aq_pipeline.evaluation.official import aqi_range, level_hit, range_hit
 from aq_pipeline.reporting.scenarios import SCENARIOS, scenarios
 
 DAYS = 3
@@ -26,16 +26,32 @@ DAYS = 3
 _RANKS = (np.linspace(0.3, 0.8, 21) * SCENARIOS).astype(int)
 
 
+def _most_likely_right(options: Array, outcomes: Array) -> Array:
+    """For each day, the option that the official scores count as right in the most scenarios.
+
+    The level counts twice where the day turns out heavy, since missing one costs the most.
+    """
+    published = options[:, None]
+    hits = range_hit(outcomes, published) + level_hit(outcomes, published) * (
+        1 + (outcomes > HEAVY_ABOVE)
+    )
+    tie_break = 1e-6 * np.abs(options - np.median(outcomes, axis=0))
+    best: Array = (hits.mean(axis=1) - tie_break).argmax(axis=0)
+    return best
+
+
 def _site_days(forecasts: Mapping[str, Array], leads: Array, editions: Array) -> dict[str, Array]:
     days = daily_values({p: scenarios(p, forecast, leads) for p, forecast in forecasts.items()})
     aqi = largest_index(individual_indices(days, editions, daily=True))
     options = {p: np.sort(days[p], axis=0)[_RANKS].round(1 if p == "co" else 0) for p in forecasts}
-    option_aqi = largest_index(individual_indices(options, editions, daily=True))[:, None]
-    chosen = np.abs(option_aqi[:, 0] - np.median(aqi, axis=0)).argmin(axis=0)
+    chosen = _most_likely_right(
+        largest_index(individual_indices(options, editions, daily=True)), aqi
+    )
     absent = np.full((len(_RANKS), DAYS), np.nan)
     return {
         **{p: options.get(p, absent)[chosen, np.arange(DAYS)] for p in POLLUTANTS},
         "aqi_q10": np.quantile(aqi, 0.1, axis=0).round().astype(int),
+        "aqi_median": np.median(aqi, axis=0).round().astype(int),
         "aqi_q90": np.quantile(aqi, 0.9, axis=0).round().astype(int),
         "p_heavy": (aqi > HEAVY_ABOVE).mean(axis=0),
         **{f"p_level_{n}": (level_of(aqi) == n).mean(axis=0) for n in range(1, len(LEVELS) + 1)},

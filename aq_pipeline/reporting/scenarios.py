@@ -17,14 +17,23 @@ SCENARIOS = 400
 # How errors hang together, measured on held-out forecasts: see docs/models.md.
 # Per pollutant: the share that fades within hours, its e-folding time, and that of the rest.
 _MEMORY = {
-    "pm25": (0.6, 10, 30),
-    "pm10": (0.6, 10, 30),
-    "so2": (0.6, 4, 30),
-    "no2": (0.6, 4, 30),
-    "co": (0.6, 8, 30),
-    "o3": (0.6, 4, 30),
+    "pm25": (0.0, 3, 23),
+    "pm10": (0.03, 3, 24),
+    "so2": (0.27, 5, 25),
+    "no2": (0.35, 5, 30),
+    "co": (0.06, 3, 19),
+    "o3": (0.46, 4, 39),
 }
-_BETWEEN_POLLUTANTS = np.eye(6)
+_BETWEEN_POLLUTANTS = np.array(
+    [
+        [1.00, 0.78, 0.48, 0.64, 0.77, -0.27],
+        [0.78, 1.00, 0.39, 0.50, 0.55, -0.19],
+        [0.48, 0.39, 1.00, 0.58, 0.60, -0.10],
+        [0.64, 0.50, 0.58, 1.00, 0.72, -0.61],
+        [0.77, 0.55, 0.60, 0.72, 1.00, -0.40],
+        [-0.27, -0.19, -0.10, -0.61, -0.40, 1.00],
+    ]
+)
 
 
 @cache

@@ -53,6 +53,10 @@ def bulletin_scores(backtest: Backtest) -> pd.DataFrame:
     """By model and lead day, against the AQI of everything that was measured."""
     models = [model for model in backtest.forecasts if model != PERSISTENCE] or [PERSISTENCE]
     bulletins = {model: bulletins_of(backtest, model) for model in models}
+    # The published AQI is chosen to do well on these scores, so the plain median is shown too.
+    bulletins |= {
+        f"{name}, median": rows.assign(aqi=rows["aqi_median"]) for name, rows in bulletins.items()
+    }
     keys = bulletins[models[0]][["site", "date", "issued_at", "lead_day"]]
     baselines = {
         "persistence (24 h)": _latest_24_hours(backtest, keys),

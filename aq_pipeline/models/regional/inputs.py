@@ -29,9 +29,12 @@ _NEAR = {
     "co": ("now", "change_4h"), "o3": _VIEWS[:5],
 }  # fmt: skip
 _FAR = {
-    "pm25": ("now", *_VIEWS[2:]), "pm10": ("now", "change_4h", "mean_24h"), "no2": ("now", "mean_24h"),
-    "co": ("now", "change_4h", "mean_24h"), "o3": ("now", *_VIEWS[2:]),
-}  # fmt: skip
+    "pm25": ("now", *_VIEWS[2:]),
+    "pm10": ("now", "change_4h", "mean_24h"),
+    "no2": ("now", "mean_24h"),
+    "co": ("now", "change_4h", "mean_24h"),
+    "o3": ("now", *_VIEWS[2:]),
+}
 
 
 def _channels(views: dict[str, tuple[str, ...]]) -> Array:
