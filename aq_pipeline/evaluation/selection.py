@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
@@ -20,11 +21,13 @@ MIN_ISSUES = 10
 # Eight weeks of one city are a dozen episodes, so the region's evidence counts for the rest.
 OWN_SHARE = 0.25
 MIN_GAIN = 0.01
-MIN_T_STATISTIC = 2.0
+# High, because the best of many challengers is tested, in every band, every day.
+MIN_T_STATISTIC = 3.0
 # Errors are correlated for days; blocks of this many issues count as independent.
 BLOCK_ISSUES = 10
 
 Candidate = tuple[str, ...]
+FLOOR = (PERSISTENCE,)
 Members = Mapping[Target, Mapping[str, Trained]]
 
 
@@ -77,27 +80,60 @@ def _clearly_better(challenger: Array, incumbent: Array) -> bool:
     )
 
 
-def _choose(
-    own: dict[Candidate, Array], regional: dict[Candidate, Array], incumbent: Candidate | None
-) -> Candidate:
-    floor = (PERSISTENCE,)
-    if floor not in own:
-        return floor
-    weighed = {c: OWN_SHARE * errors + (1 - OWN_SHARE) * regional[c] for c, errors in own.items()}
-    mae = {candidate: np.nanmean(errors) for candidate, errors in own.items()}
-    ranked = sorted((c for c in own if mae[c] <= mae[floor]), key=lambda c: np.nanmean(weighed[c]))
-    if incumbent is None or incumbent not in ranked:
-        incumbent = next(candidate for candidate in ranked if len(candidate) == 1)
-    best = next(candidate for candidate in ranked if mae[candidate] <= mae[incumbent])
-    return best if _clearly_better(weighed[best], weighed[incumbent]) else incumbent
+@dataclass(frozen=True)
+class _Contest:
+    """One city's candidates in one band: their errors per issue, alone and with the region's."""
+
+    own: dict[Candidate, Array]
+    weighed: dict[Candidate, Array]
+
+    @cached_property
+    def mae(self) -> dict[Candidate, float]:
+        return {candidate: float(np.nanmean(errors)) for candidate, errors in self.own.items()}
+
+    def winner(self, incumbents: Sequence[Candidate]) -> Candidate:
+        """The first of `incumbents` that beats persistence, unless another is clearly better."""
+        if FLOOR not in self.own:
+            return FLOOR
+        allowed = [candidate for candidate, mae in self.mae.items() if mae <= self.mae[FLOOR]]
+        held = next((candidate for candidate in incumbents if candidate in allowed), FLOOR)
+        challengers = [c for c in allowed if self.mae[c] <= self.mae[held]]
+        best = min(challengers, key=lambda candidate: float(np.nanmean(self.weighed[candidate])))
+        return best if _clearly_better(self.weighed[best], self.weighed[held]) else held
 
 
-def _regional_errors(
-    cities: Sequence[dict[Candidate, Array]], candidates: frozenset[Candidate]
-) -> dict[Candidate, Array]:
-    """Over the cities that have all these candidates, so that each is judged on the same rows."""
-    alike = [city for city in cities if candidates <= city.keys()]
-    return {c: mean_of_present(np.stack([city[c] for city in alike]), 0) for c in candidates}
+def _contests(errors: Mapping[Target, dict[Candidate, Array]]) -> dict[Target, _Contest]:
+    """The region is the cities that have all of a city's candidates, so that rows are shared."""
+    regional = {}
+    for field in {frozenset(own) for own in errors.values()}:
+        alike = [city for city in errors.values() if field <= city.keys()]
+        regional[field] = {c: mean_of_present(np.stack([city[c] for city in alike]), 0) for c in field}
+    return {
+        target: _Contest(
+            own, {c: OWN_SHARE * e + (1 - OWN_SHARE) * regional[frozenset(own)][c] for c, e in own.items()}
+        )
+        for target, own in errors.items()
+    }
+
+
+def _decide(bands: Sequence[_Contest], incumbent: Choice | None) -> Decision:
+    # Far leads alone hold too few episodes to rank by, so a band with no incumbent starts from
+    # the family that is best over all bands.
+    ratios: dict[Candidate, list[float]] = {}
+    for band in bands:
+        errors = {c: float(np.nanmean(e)) + 1e-9 for c, e in band.weighed.items() if len(c) == 1}
+        for family, error in errors.items():
+            ratios.setdefault(family, []).append(error / min(errors.values()))
+    overall = sorted(ratios, key=lambda family: float(np.mean(ratios[family])))
+    choice = tuple(
+        band.winner([incumbent[number], *overall] if incumbent else overall)
+        for number, band in enumerate(bands)
+    )
+    evidence = [
+        {"+".join(c): round(mae, 4) for c, mae in band.mae.items() if len(c) == 1 or c == chosen}
+        for band, chosen in zip(bands, choice, strict=True)
+    ]
+    return Decision(choice, evidence)
 
 
 def choose_champions(
@@ -107,32 +143,19 @@ def choose_champions(
     incumbents: Mapping[Target, Choice],
 ) -> dict[Target, Decision]:
     """Judged on what `history` has measured. Without evidence, the choice is persistence."""
-    rows = history.rows(issue_times)
-    outcomes = {target: history.outcomes(target, rows, LEADS) for target in records}
-    choices: dict[Target, list[Candidate]] = {target: [] for target in records}
-    evidence: dict[Target, list[dict[str, float]]] = {target: [] for target in records}
-    for band, (first, last) in enumerate(LEAD_BANDS):
-        leads = slice(first - 1, last)
-        for pollutant in {target.pollutant for target in records}:
+    rows, decisions = history.rows(issue_times), {}
+    for pollutant in {target.pollutant for target in records}:
+        outcomes = {t: history.outcomes(t, rows, LEADS) for t in records if t.pollutant == pollutant}
+        bands = []
+        for leads in (slice(first - 1, last) for first, last in LEAD_BANDS):
             errors = {
                 target: _issue_errors(
-                    {f: record[:, leads, VALUE] for f, record in own.items()},
-                    outcomes[target][:, leads],
+                    {family: record[:, leads, VALUE] for family, record in records[target].items()},
+                    observed[:, leads],
                 )
-                for target, own in records.items()
-                if target.pollutant == pollutant
+                for target, observed in outcomes.items()
             }
-            fields = {frozenset(own) for own in errors.values()}
-            regional = {field: _regional_errors(list(errors.values()), field) for field in fields}
-            for target, own in errors.items():
-                incumbent = incumbents[target][band] if target in incumbents else None
-                chosen = _choose(own, regional[frozenset(own)], incumbent)
-                choices[target].append(chosen)
-                evidence[target].append(
-                    {
-                        "+".join(c): round(float(np.nanmean(e)), 4)
-                        for c, e in own.items()
-                        if len(c) == 1 or c == chosen
-                    }
-                )
-    return {target: Decision(tuple(choices[target]), evidence[target]) for target in records}
+            bands.append(_contests(errors))
+        for target in outcomes:
+            decisions[target] = _decide([band[target] for band in bands], incumbents.get(target))
+    return decisions

@@ -44,7 +44,7 @@ def calendar_inputs(times: pd.DatetimeIndex) -> Array:
     ]
     festival_week = np.interp(since, (-96, -24, 120, 240), (0, 0.2, 0.2, 0))
     public = pd.DatetimeIndex([day for year in years for day in _holidays(year)])
-    day_off = (clock.dayofweek >= 5) | clock.normalize().isin(public)
+    day_off = (clock.day_of_week >= 5) | clock.normalize().isin(public)
     return np.column_stack([*nights, festival_week, 0.1 * day_off]).astype(np.float32)
 
 
@@ -54,6 +54,6 @@ def clock_angle(times: pd.DatetimeIndex) -> Array:
 
 def noon_sun(times: pd.DatetimeIndex, latitude: Array) -> Array:
     """The cosine of the noon sun's zenith angle: a season that autumn shares with spring."""
-    declination = -0.409 * np.cos(2 * np.pi * (times.dayofyear.to_numpy() + 10) / 365.25)
+    declination = -0.409 * np.cos(2 * np.pi * (times.day_of_year.to_numpy() + 10) / 365.25)
     height: Array = np.cos(np.radians(latitude) - declination)
     return height

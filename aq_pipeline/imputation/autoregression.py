@@ -20,6 +20,7 @@ PRIOR_MEMORY_HOURS = 12
 # A window costs the cube of its missing count; sparse data is thinned to this total.
 MAX_WORK = 2e9
 MAX_DEVIATIONS = 8
+SPIKE_DEVIATIONS = 2
 
 
 def _windows(values: Array, hours: Array) -> Array:
@@ -91,14 +92,24 @@ class Autoregression:
             path[missing] = change
             return gradient(path, 0)
 
-        if size := int(missing.sum()):
-            scale = np.broadcast_to(np.diag(self.precision), state.shape)[missing]
+        size = int(missing.sum())
+        scale = np.broadcast_to(np.diag(self.precision), state.shape)[missing]
+        spikes = np.zeros_like(values)
+        for _ in range(2 if size else 0):
             change, _ = cg(
                 LinearOperator((size, size), curvature, dtype=float),
-                -gradient(state, self.intercept),
+                -gradient(state, self.intercept + spikes),
                 M=LinearOperator((size, size), lambda residual: residual / scale, dtype=float),
                 rtol=1e-3,
-                maxiter=60,
+                maxiter=40,
             )
             state[missing] += change
+            spikes = self._spikes(state) * ~np.isnan(values)
         return state[LAGS.max() :]
+
+    def _spikes(self, state: Array) -> Array:
+        """The part of each value that no other series shares. It must not spread to their gaps."""
+        innovations = _windows(state, np.arange(LAGS.max(), len(state))) @ self.weights - self.intercept
+        spread = np.diag(self.precision) ** -0.5
+        surprise = innovations @ self.precision * spread
+        return np.asarray((surprise - surprise.clip(-SPIKE_DEVIATIONS, SPIKE_DEVIATIONS)) * spread)

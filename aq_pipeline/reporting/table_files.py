@@ -80,9 +80,7 @@ def _write_excel(table: pa.Table, path: Path) -> None:
 
 
 def write_table(table: pd.DataFrame, path: Path, suffix: str) -> None:
-    names = [str(name) for name in table.columns]
-    columns = [pa.chunked_array([table.iloc[:, n]]).combine_chunks() for n in range(len(names))]
-    plain = pa.table([_plain(column, suffix != ".parquet") for column in columns], names)
-    {".parquet": pyarrow.parquet.write_table, ".csv": _write_csv, ".xlsx": _write_excel}[suffix](
-        plain, path
-    )
+    given = pa.Table.from_pandas(table, preserve_index=False)
+    columns = [_plain(column.combine_chunks(), suffix != ".parquet") for column in given.columns]
+    writers = {".parquet": pyarrow.parquet.write_table, ".csv": _write_csv, ".xlsx": _write_excel}
+    writers[suffix](pa.table(columns, given.column_names), path)

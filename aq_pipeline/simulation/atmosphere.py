@@ -32,7 +32,7 @@ def _weather(
         2.2 * front + local(0.6),
         1.5 * _wandering(random, (len(times), 1), 30) + local(0.6),
     )
-    season = -np.cos(2 * np.pi * (times.dayofyear.to_numpy()[:, None] - 15) / 365)
+    season = -np.cos(2 * np.pi * (times.day_of_year.to_numpy()[:, None] - 15) / 365)
     humidity = np.clip(58 - 16 * front - 22 * sun + local(6), 8, 100)
     return {
         "temperature": 13 + 14 * season + 8 * sun - 3 * front + local(1),

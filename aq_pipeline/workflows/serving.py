@@ -43,7 +43,7 @@ class ServedModel:
             return Grid.from_table(table)
         # A value with any flag, such as an estimate in an `imputed` export, is no measurement.
         flags = table.reindex(columns=[flag_column(name) for name in variables]).to_numpy(object)
-        doubted = ~pd.DataFrame(flags).fillna(0).isin([0, ""]).to_numpy()
+        doubted = ~pd.DataFrame(flags, dtype=object).fillna(0).isin([0, ""]).to_numpy()
         values = {
             name: possible(name, np.where(doubted[:, index], np.nan, table[name].to_numpy(float)))
             for index, name in enumerate(variables)

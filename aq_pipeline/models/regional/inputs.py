@@ -16,9 +16,11 @@ from aq_pipeline.features.builder import NORMAL_DAYS
 from aq_pipeline.features.calendar import calendar_inputs, clock_angle, noon_sun
 from aq_pipeline.features.city_inputs import INPUT_WEATHER, weather_anomaly, wind_components
 from aq_pipeline.models.regional.guidance_inputs import GuidanceInputs
+from aq_pipeline.models.regional.season import drift
 from aq_pipeline.models.regional.surroundings import EMPTINESS, NEAR_POINTS, POINTS, ring_weights
 
-PAST_HOURS = 168
+# The furthest that an input looks back: yesterday's weather against the week before it.
+PAST_HOURS = 8 * 24
 # A typical log concentration of each pollutant, which centres the levels.
 TYPICAL_LEVEL = np.array([3.5, 4.1, 2.3, 3.2, -0.15, 4.4], np.float32)
 DEFAULT_LATITUDE = 35.0
@@ -94,8 +96,7 @@ class Inputs:
         first_row: int,
         centres: Array,
         normal_spans: int,
-        uses_weather: bool,
-        guidance: GuidanceInputs,
+        season_slopes: Array, uses_weather: bool, guidance: GuidanceInputs,
     ) -> None:
         self.start = max(0, first_row - PAST_HOURS)
         self.centres, self.guidance = centres, guidance
@@ -103,6 +104,7 @@ class Inputs:
         shape = (len(times), len(history.sites))
         filled = {name: values[self.start :] for name, values in history.filled.items()}
         normal = _long_normal(history, self.start, normal_spans)
+        normal += drift(times, season_slopes, normal_spans * NORMAL_DAYS)
         anomaly = _stacked(
             {p: to_model_scale(p, filled[p]) for p in POLLUTANTS if p in filled}, shape
         )

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 
 from aq_pipeline.domain.errors import TooLittleDataError
@@ -17,6 +18,7 @@ from aq_pipeline.features.city_inputs import INPUT_WEATHER
 from aq_pipeline.models.regional.guidance_inputs import GuidanceInputs, guidance_scales
 from aq_pipeline.models.regional.inputs import Inputs
 from aq_pipeline.models.regional.network import Network, Sizes, pinball_loss, typical_error
+from aq_pipeline.models.regional.season import fit_slopes
 from aq_pipeline.models.training_loop import (
     Schedule,
     load_weights,
@@ -47,11 +49,13 @@ _LEAD_EDGES = np.array(
 )
 
 
-def _inputs(
-    history: History, first_row: int, centres: Array, spans: int, layout: dict[str, Any]
-) -> Inputs:
+def _inputs(history: History, first_row: int, centres: Array, spans: int, learnt: Learnt) -> Inputs:
+    layout = learnt.parameters
     guidance = GuidanceInputs.prepare(history, first_row, centres, layout["guidance_scales"])
-    return Inputs(history, first_row, centres, spans, layout["uses_weather"], guidance)
+    # A site that is new since the fit takes the last column, which is zero.
+    known = pd.Index(layout["sites"]).get_indexer(pd.Index(list(history.columns)))
+    slopes = np.pad(learnt.arrays["season_slopes"], ((0, 0), (0, 1), (0, 0)))[:, known]
+    return Inputs(history, first_row, centres, spans, slopes, layout["uses_weather"], guidance)
 
 
 class _Examples:
@@ -138,14 +142,15 @@ class Regional(Forecaster):
                 np.isfinite(values[:, examples.centres]).any() for values in weather
             ),
             "guidance_scales": guidance_scales(history),
+"sites": [history.sites[centre].id for centre in examples.centres],
         }
         schedule, update_steps = _plan(examples, layout, previous)
         if previous and update_steps:
             layout["guidance_scales"] = previous.parameters["guidance_scales"]
-        arrays: dict[str, Array] = {}
+        arrays = {"season_slopes": fit_slopes(history, examples.centres)}
         curves = []
         for spans in dict.fromkeys(MEMBER_NORMAL_SPANS):
-            inputs = _inputs(history, examples.rows[0], examples.centres, spans, layout)
+            inputs = _inputs(history, examples.rows[0], examples.centres, spans, Learnt(arrays, layout))
             sizes = Sizes.of(inputs.batch(*examples.draw(np.random.default_rng(0))))
             for member in np.flatnonzero(np.equal(MEMBER_NORMAL_SPANS, spans)).tolist():
                 with repeatable(member):
@@ -183,7 +188,7 @@ class Regional(Forecaster):
         )
         with repeatable(0):
             for spans, networks in self._members.items():
-                inputs = _inputs(history, issue_rows.min(), centres, spans, parameters)
+                inputs = _inputs(history, issue_rows.min(), centres, spans, self.learnt)
                 for chunk in chunks:
                     every_site = np.tile(np.arange(len(sites)), (len(chunk), 1))
                     batch = inputs.batch(issue_rows[chunk], every_site, LEADS)

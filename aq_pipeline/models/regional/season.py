@@ -1,0 +1,42 @@
+"""The part of an anomaly that is only the season moving on.
+
+A normal is a mean of past weeks, so it lags the season: in spring particles sit below it and in
+autumn above. Left in, a model trained on part of a year takes that season's drift into the next.
+"""
+
+import numpy as np
+import pandas as pd
+
+from aq_pipeline.domain.history import History
+from aq_pipeline.domain.variables import POLLUTANTS, Array, to_model_scale
+
+# The day of the year at which each pollutant's annual cycle turns; ozone follows the sun.
+_TURNING_DAYS = np.array([-10 if name == "o3" else 10 for name in POLLUTANTS])
+# Shrinks the slope of a history too short to show the cycle. In days of a full swing.
+_SHRINKAGE = 10
+
+
+def _cycle(times: pd.DatetimeIndex, days_earlier: float = 0) -> Array:
+    days = times.day_of_year.to_numpy() + times.hour.to_numpy() / 24 - days_earlier
+    return np.asarray(np.cos(2 * np.pi * (days[:, None] - _TURNING_DAYS) / 365.25), np.float32)
+
+
+def fit_slopes(history: History, columns: Array) -> Array:
+    """Hours of the day by sites by pollutants: the log concentration's response to the cycle."""
+    slopes = np.zeros((24, len(columns), len(POLLUTANTS)), np.float32)
+    cycle, hours = _cycle(history.times), history.times.hour
+    for index, name in enumerate(POLLUTANTS):
+        for hour in range(24) if name in history.measured else ():
+            logs = to_model_scale(name, history.measured[name][hours == hour][:, columns])
+            seen = np.isfinite(logs)
+            x = cycle[hours == hour, index, None] * seen
+            x = (x - x.sum(axis=0) / np.maximum(seen.sum(axis=0), 1)) * seen
+            spread = np.square(x).sum(axis=0) + _SHRINKAGE
+            slopes[hour, :, index] = (x * np.nan_to_num(logs)).sum(axis=0) / spread
+    return slopes
+
+
+def drift(times: pd.DatetimeIndex, slopes: Array, normal_days: int) -> Array:
+    """How far the season has moved since the middle of each hour's normal."""
+    moved = _cycle(times) - _cycle(times, normal_days / 2)
+    return np.asarray(slopes[times.hour] * moved[:, None])
