@@ -5,7 +5,7 @@ from aq_pipeline.domain.forecaster import LEADS
 from aq_pipeline.domain.history import Target
 from aq_pipeline.domain.time import LEAD_BANDS
 from aq_pipeline.evaluation.selection import choose_champions
-from aq_pipeline.models.trained import record_rows
+from aq_pipeline.models.record import record_rows
 from aq_pipeline_tests.samples import history_of, simulated
 
 HISTORY = history_of(simulated(170, gaps=0))

@@ -153,6 +153,7 @@ def test_aqi_keeps_rows_order_and_other_columns(aq):
     [
         ("run", "aq ingest"),
         ("run --models magic", "Unknown model"),
+        ("run --models elman", "backtest only"),
         ("run --pollutants smoke", "Unknown pollutant"),
         ("run --as-of 01/02/2024", "year first"),
         ("ingest absent.csv", "No such file"),

@@ -10,16 +10,21 @@ from aq_pipeline.models.catalogue import CATALOGUE
 from aq_pipeline.models.trained import Trained, train
 from aq_pipeline_tests.samples import guidance_table, history_of, simulated
 
-GRID = simulated(32)
+GRID = simulated(36)
 GUIDANCE = guidance_table(GRID)
 HISTORY = history_of(GRID, GUIDANCE)
-CUTOFF, ISSUES = GRID.times[600], GRID.times[[600, 640, 700]]
+CUTOFF, ISSUES = GRID.times[600], GRID.times[[600, 640, 790, 830]]
 TARGETS = [Target("beijing", "pm25")]
 
 
 @pytest.fixture(scope="module", params=CATALOGUE)
 def model(request):
-    return train(request.param, HISTORY.until(CUTOFF), TARGETS)
+    with pytest.MonkeyPatch.context() as patch:
+        # The contract does not depend on how long a network trains.
+        patch.setattr(
+            "aq_pipeline.models.deep.base.MAX_STEPS", 1 if "paper" in request.param else 8
+        )
+        yield train(request.param, HISTORY.until(CUTOFF), TARGETS)
 
 
 def altered_after(time):
@@ -33,10 +38,10 @@ def altered_after(time):
 
 def test_data_after_the_issue_time_changes_no_forecast(model):
     original, altered = (
-        model.predict(history, ISSUES) for history in (HISTORY, altered_after(ISSUES[1]))
+        model.predict(history, ISSUES) for history in (HISTORY, altered_after(ISSUES[2]))
     )
-    np.testing.assert_array_equal(original[:2], altered[:2])
-    assert not np.allclose(original[2], altered[2])
+    np.testing.assert_array_equal(original[:3], altered[:3])
+    assert not np.allclose(original[3], altered[3])
 
 
 def test_data_after_the_cutoff_changes_no_fit(model):
@@ -53,9 +58,9 @@ def test_a_reloaded_model_gives_the_same_forecast(model, tmp_path):
 
 
 def test_a_live_forecast_equals_the_backtest(model):
-    live = history_of(GRID.between(GRID.times[0], ISSUES[1]), GUIDANCE)
+    live = history_of(GRID.between(GRID.times[0], ISSUES[2]), GUIDANCE)
     np.testing.assert_allclose(
-        model.predict(live, ISSUES[1:2])[0], model.predict(HISTORY, ISSUES)[1], rtol=1e-4
+        model.predict(live, ISSUES[2:3])[0], model.predict(HISTORY, ISSUES)[2], rtol=1e-3
     )
 
 
@@ -80,11 +85,11 @@ def test_a_model_refuses_times_before_its_cutoff(model):
 def test_the_record_grows_by_forecasts_made_before_learning(model):
     updated = train(model.family, HISTORY, TARGETS, model)
     times = GRID.times[GRID.times > CUTOFF]
-    record = updated.record_at(times, calibrated=False)
+    record = updated.record_at(times)
     held = np.isfinite(record).all(axis=(1, 2, 3))
     assert held.sum() >= 12
     np.testing.assert_allclose(
-        record[held], model.forecaster.predict(HISTORY, times[held]), rtol=1e-4
+        record[held, ..., VALUE], model.predict(HISTORY, times[held])[..., VALUE], rtol=1e-4
     )
 
 

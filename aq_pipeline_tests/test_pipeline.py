@@ -29,6 +29,7 @@ from aq_pipeline.workflows.snapshot import Request
 from aq_pipeline_tests.samples import at, simulated
 
 SITES = ("beijing", "tianjin")
+DAILY_FAMILIES = {name: family for name, family in CATALOGUE.items() if family.asset}
 AS_OF = "2025-01-14 16:00"
 RUN = ("run", "--pollutants", "pm25,o3")
 BACKTEST = (
@@ -101,7 +102,7 @@ def test_results_are_complete_and_labelled(client, exported):
     assert len(forecasts) == 2 * 2 * 120
     assert (forecasts["valid_at"] - at(AS_OF) == pd.to_timedelta(forecasts["lead_h"], "h")).all()
     assert bulletin["date"].dt.day.tolist() == [15, 16, 17] * 2
-    assert set(scores["model"]) == {*CATALOGUE, "champion"}
+    assert set(scores["model"]) == {*DAILY_FAMILIES, "champion"}
     assert scores.groupby(["site", "pollutant", "leads"])["cases"].nunique().max() == 1
     assert scores[["mae", "persistence_mae"]].notna().all().all()
     assert all(
@@ -120,7 +121,7 @@ def test_registered_models_load_and_the_champion_gives_what_was_published(client
     served = mlflow.pyfunc.load_model("models:/champion__beijing__pm25@champion").predict(known)
     np.testing.assert_allclose(served[["value", "q90"]], published[["value", "q90"]], rtol=1e-4)
     observations = exported()
-    for family, entry in CATALOGUE.items():
+    for family, entry in DAILY_FAMILIES.items():
         name = family if entry.pooled else f"{family}__beijing__pm25"
         rows = mlflow.pyfunc.load_model(f"models:/{name}/1").predict(observations)
         assert rows["value"].gt(0).all()
@@ -147,25 +148,24 @@ def test_the_next_day_updates_and_keeps_what_was_issued(client, aq, exported, fi
     pd.testing.assert_frame_equal(after[after["issued_at"] == at(AS_OF)], before)
     assert after["issued_at"].max() == at("2025-01-15 16:00")
     assert champion_version(client) == 2
-    assert (
-        int(client.get_run(client.get_model_version("regional", "2").run_id).data.params["steps"])
-        < 10
-    )
+    tstm = client.get_run(client.get_model_version("tstm__beijing__o3", "2").run_id).data
+    assert tstm.params["stage"] == "updated"
+    assert {"loss", "validation_loss"} <= tstm.metrics.keys()
     # The copy must not write into the lake that it was copied from.
     assert sorted(finished.rglob("*")) == originals
 
 
 def test_an_earlier_run_and_a_backtest_ignore_what_the_lake_has_learnt(client, aq, exported):
     def results():
-        aq(*BACKTEST, "--models", "ridge,champion", "--out", "backtest.parquet")
-        aq("run", "--as-of", "2025-01-08 16:00", "--models", "ridge", "--pollutants", "pm25")
+        aq(*BACKTEST, "--models", "ridge,lstm,champion", "--out", "backtest.parquet")
+        aq("run", "--as-of", "2025-01-08 16:00", "--models", "ridge,lstm", "--pollutants", "pm25")
         return pd.read_parquet("backtest.parquet"), exported("forecasts").query(
-            "issued_at < '2025-01-09'"
+            "issued_at < '2025-01-09 00:00+08:00'"
         )
 
     seasoned = results()
     assert champion_version(client) == 1
-    for learnt in ("mlflow", "models", "forecasts", "features", "imputers"):
+    for learnt in ("mlflow", "models", "forecasts", "features", "imputers", "shared_weights"):
         shutil.move(Path("lake", learnt), learnt)
     shutil.copytree("mlflow", "lake/mlflow")
     for old, new in zip(seasoned, results(), strict=True):
@@ -226,8 +226,28 @@ def test_odd_names_a_short_city_and_a_bad_file_do_not_stop_a_run(aq, exported):
         "PM2.5",
         status=1,
     )
-    assert all(part in text for part in ("bad.csv", "Only persistence", "no weather"))
+    assert all(part in text for part in ("bad.csv", "ridge not trained", "no weather"))
     assert set(exported("bulletin")["site"]) == {"a/b: [c]|%d", "beijing", "新站"}
+
+
+def test_network_steps_are_routed_to_the_gpu(finished):
+    assets = build_definitions(Settings(lake=finished)).resolve_asset_graph()
+    for name in ("shared_weights", "tstm", "tdgtn", "lstm", "regional"):
+        op = assets.get(dg.AssetKey(name)).assets_def.op
+        assert op.pool == op.tags["dagster-celery/queue"] == "gpu"
+        assert "nvidia.com/gpu" in op.tags["dagster-k8s/config"]
+    with dg.DagsterInstance.from_config(str(finished / "dagster")) as instance:
+        assert instance.get_concurrency_config().pool_config.default_pool_limit == 1
+
+
+def test_a_refit_that_diverges_leaves_the_last_good_version(client, aq, monkeypatch):
+    monkeypatch.setattr(
+        "aq_pipeline.models.deep.base.masked_loss", lambda forecast, *_: forecast.sum() * np.nan
+    )
+    assert "lstm not trained (training diverged" in aq(
+        "run", "--models", "lstm", "--pollutants", "o3"
+    )
+    assert len(client.search_model_versions("name = 'lstm__beijing__o3'")) == 1
 
 
 def test_the_workspace_loads_in_the_web_ui(finished):

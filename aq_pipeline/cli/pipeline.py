@@ -28,6 +28,7 @@ from aq_pipeline.storage.lake import Lake
 from aq_pipeline.workflows.forecasting import issue_partition
 from aq_pipeline.workflows.ingest import ingest
 from aq_pipeline.workflows.snapshot import Request, Snapshot, history_at
+from aq_pipeline.workflows.training import not_trained
 
 CITIES_SHOWN = 30
 
@@ -78,14 +79,10 @@ def _show_results(lake: Lake, snapshot: Snapshot) -> None:
         + (f", which is {age.days:,} days ago" if age.days > 0 else "")
     )
     show_left_out("Not forecast", facts["left_out"])
-    show_left_out(
-        "Only persistence",
-        [
-            (*target, "too little data, or nothing beat it")
-            for *target, choice in facts["choices"]
-            if set(choice) == {"persistence"}
-        ],
-    )
+    for family in snapshot.request.families(lake):
+        reasons = not_trained(lake, snapshot, family).items()
+        failures = [(t.site, t.pollutant, why) for t, why in reasons if why != "no measurements"]
+        show_left_out(f"{family} not trained", failures)
     if bulletin["missing_pollutants"].str.len().any():
         print("Where a pollutant is not forecast, the AQI comes from the rest and may be too low.")
     if not history_at(lake, snapshot.as_of).measured.keys() & set(WEATHER):

@@ -58,6 +58,22 @@ class Forecaster(ABC):
     @classmethod
     def fit(cls, history: History, targets: Sequence[Target], previous: Self | None = None) -> Self:
         """Fits the targets that have measurements. `previous` may serve as a warm start."""
+        measured = cls.measured_among(history, targets, previous)
+        learnt = cls.learn(history, measured, previous.learnt if previous else None)
+        return cls(measured, history.as_of, learnt)
+
+    @classmethod
+    def pretrain(
+        cls, history: History, targets: Sequence[Target], previous: Self | None = None
+    ) -> Self:
+        """A warm start for the fits of many targets. A family with per-city state overrides it."""
+        return cls.fit(history, targets, previous)
+
+    @classmethod
+    def measured_among(
+        cls, history: History, targets: Sequence[Target], previous: Self | None
+    ) -> tuple[Target, ...]:
+        """The targets to fit, once `previous` is known to have seen no later data."""
         if previous:
             previous.refuse_before(history.as_of)
         measured = tuple(
@@ -67,8 +83,7 @@ class Forecaster(ABC):
         )
         if not measured:
             raise TooLittleDataError("no measurements")
-        learnt = cls.learn(history, measured, previous.learnt if previous else None)
-        return cls(measured, history.as_of, learnt)
+        return measured
 
     def predict(self, history: History, issue_times: pd.DatetimeIndex) -> Array:
         self.refuse_before(issue_times.min())

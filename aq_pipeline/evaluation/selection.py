@@ -107,10 +107,16 @@ def _contests(errors: Mapping[Target, dict[Candidate, Array]]) -> dict[Target, _
     regional = {}
     for field in {frozenset(own) for own in errors.values()}:
         alike = [city for city in errors.values() if field <= city.keys()]
-        regional[field] = {c: mean_of_present(np.stack([city[c] for city in alike]), 0) for c in field}
+        regional[field] = {
+            c: mean_of_present(np.stack([city[c] for city in alike]), 0) for c in field
+        }
     return {
         target: _Contest(
-            own, {c: OWN_SHARE * e + (1 - OWN_SHARE) * regional[frozenset(own)][c] for c, e in own.items()}
+            own,
+            {
+                c: OWN_SHARE * e + (1 - OWN_SHARE) * regional[frozenset(own)][c]
+                for c, e in own.items()
+            },
         )
         for target, own in errors.items()
     }
@@ -145,7 +151,9 @@ def choose_champions(
     """Judged on what `history` has measured. Without evidence, the choice is persistence."""
     rows, decisions = history.rows(issue_times), {}
     for pollutant in {target.pollutant for target in records}:
-        outcomes = {t: history.outcomes(t, rows, LEADS) for t in records if t.pollutant == pollutant}
+        outcomes = {
+            t: history.outcomes(t, rows, LEADS) for t in records if t.pollutant == pollutant
+        }
         bands = []
         for leads in (slice(first - 1, last) for first, last in LEAD_BANDS):
             errors = {

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from aq_pipeline.domain.forecaster import LEADS
 from aq_pipeline.domain.history import History, Target
 from aq_pipeline.domain.series import (
     carry_forward,
@@ -16,6 +17,7 @@ from aq_pipeline.domain.series import (
 from aq_pipeline.domain.sites import offsets_km
 from aq_pipeline.domain.variables import POLLUTANTS, Array, to_model_scale
 
+FADING = np.exp(-LEADS / 18)
 OWN_LAGS = (0, 1, 2, 3, 6, 12, 18, 23)
 OWN_MEANS = (6, 24, 72, 168)
 NEIGHBOURS_WITHIN_KM = 350
@@ -60,9 +62,11 @@ class CityInputs:
     def own(self) -> Array:
         return np.nan_to_num(self.anomaly(self.target.site, self.target.pollutant))
 
-    def normal_ahead(self, issue_rows: Array, leads: Array, fallback: float) -> Array:
+    def first_guess(self, issue_rows: Array, fallback: float) -> Array:
+        """Today's anomaly fading into the normal, in logs. Per-city models learn to correct it."""
         normal = self.history.series(self.history.normal, self.target.site, self.target.pollutant)
-        return np.nan_to_num(carry_forward(normal)[same_hour_rows(issue_rows, leads)], nan=fallback)
+        ahead = carry_forward(normal)[same_hour_rows(issue_rows, LEADS)]
+        return np.asarray(np.nan_to_num(ahead, nan=fallback) + self.own[issue_rows, None] * FADING)
 
     def _neighbours(self) -> dict[str, Array]:
         """The same pollutant in the cities of each quarter of the compass."""

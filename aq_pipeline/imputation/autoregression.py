@@ -109,7 +109,9 @@ class Autoregression:
 
     def _spikes(self, state: Array) -> Array:
         """The part of each value that no other series shares. It must not spread to their gaps."""
-        innovations = _windows(state, np.arange(LAGS.max(), len(state))) @ self.weights - self.intercept
+        innovations = (
+            _windows(state, np.arange(LAGS.max(), len(state))) @ self.weights - self.intercept
+        )
         spread = np.diag(self.precision) ** -0.5
         surprise = innovations @ self.precision * spread
         return np.asarray((surprise - surprise.clip(-SPIKE_DEVIATIONS, SPIKE_DEVIATIONS)) * spread)

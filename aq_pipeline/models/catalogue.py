@@ -14,8 +14,10 @@ CHAMPION = "champion"
 @dataclass(frozen=True)
 class Family:
     location: str
-    # The Dagster asset that trains it.
-    asset: str
+    # The Dagster asset that trains it. A family without one is for backtests only.
+    asset: str | None = None
+    # Starts from weights shared by all cities, and trains on a GPU where there is one.
+    deep: bool = False
     # One model for all cities and pollutants, in place of one for each pair.
     pooled: bool = False
     needs_guidance: bool = False
@@ -34,7 +36,21 @@ CATALOGUE = {
     "linear-svr": Family("classical:LinearSvrModel", "classical"),
     "random-forest": Family("classical:RandomForestModel", "classical"),
     "extra-trees": Family("classical:ExtraTreesModel", "classical"),
+    "lstm": Family("deep.lstm:Lstm", "lstm", deep=True),
+    "tstm": Family("deep.tstm:Tstm", "tstm", deep=True),
+    "tdgtn": Family("deep.tdgtn:Tdgtn", "tdgtn", deep=True),
     "regional": Family("regional.model:Regional", "regional", pooled=True),
+    "arma": Family("arma:Arma"),
+    "elman": Family("deep.comparisons:Elman", deep=True),
+    "rbf": Family("deep.comparisons:Rbf", deep=True),
+    "dbn": Family("deep.comparisons:Dbn", deep=True),
+    "cnn": Family("deep.comparisons:Cnn", deep=True),
+    "bilstm": Family("deep.comparisons:BiLstm", deep=True),
+    "transformer": Family("deep.tdgtn:Transformer", deep=True),
+    "tdgtn-paper": Family("deep.tdgtn:TdgtnAsPublished", deep=True),
+    "tstm-no-space": Family("deep.tstm:TstmWithoutSpace", deep=True),
+    "tstm-no-type": Family("deep.tstm:TstmWithoutType", deep=True),
+    "tstm-no-meteorology": Family("deep.tstm:TstmWithoutMeteorology", deep=True),
 }
 
 
@@ -44,10 +60,8 @@ def families_for(models: Sequence[str], has_guidance: bool) -> list[str]:
         raise UserError(
             f"Unknown model {unknown[0]!r}: choose from {', '.join(CATALOGUE)}, {CHAMPION}"
         )
-    named = set(models) - {CHAMPION}
-    return [
-        name
-        for name, family in CATALOGUE.items()
-        if name in (PERSISTENCE, *named)
-        or (not named and (has_guidance or not family.needs_guidance))
-    ]
+    defaults = {
+        name for name, f in CATALOGUE.items() if f.asset and (has_guidance or not f.needs_guidance)
+    }
+    chosen = set(models) - {CHAMPION} or defaults
+    return [name for name in CATALOGUE if name == PERSISTENCE or name in chosen]

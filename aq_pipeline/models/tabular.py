@@ -20,8 +20,6 @@ MIN_WINDOWS = 72
 _GROUPS = list(pairwise((0, 1, 2, 3, 6, 12, 18, 24, 36, 48, 72, HORIZON)))
 _CENTRES = [(start + 1 + end) / 2 for start, end in _GROUPS]
 _GROUPS_TO_LEADS = np.stack([np.interp(LEADS, _CENTRES, row) for row in np.eye(len(_GROUPS))])
-# The models learn a correction to today's anomaly fading at this rate, which trees alone miss.
-_FADING = np.exp(-LEADS / 18)
 
 
 class TabularForecaster(Forecaster):
@@ -32,13 +30,6 @@ class TabularForecaster(Forecaster):
     @abstractmethod
     def predict_table(self, inputs: Array) -> Array: ...
 
-    @staticmethod
-    def _first_guess(city: CityInputs, issue_rows: Array, mean: float) -> Array:
-        guess: Array = (
-            city.normal_ahead(issue_rows, LEADS, mean) + city.own[issue_rows, None] * _FADING
-        )
-        return guess
-
     @classmethod
     def learn(cls, history: History, targets: Sequence[Target], previous: Learnt | None) -> Learnt:
         (target,) = targets
@@ -48,7 +39,7 @@ class TabularForecaster(Forecaster):
         rows = np.random.default_rng(0).permutation(np.flatnonzero(np.isfinite(measured)))
         rows = np.sort(rows[:MAX_WINDOWS])
         outcomes = to_model_scale(target.pollutant, history.outcomes(target, rows, LEADS))
-        errors = outcomes - cls._first_guess(city, rows, mean)
+        errors = outcomes - city.first_guess(rows, mean)
         outputs = np.stack([mean_of_present(errors[:, a:b], 1) for a, b in _GROUPS], axis=1)
         complete = np.isfinite(outputs).all(axis=1)
         if complete.sum() < MIN_WINDOWS:
@@ -65,7 +56,5 @@ class TabularForecaster(Forecaster):
         correction = self.predict_table(
             np.column_stack([table[name] for name in parameters["inputs"]])
         )
-        logs = (
-            self._first_guess(city, issue_rows, parameters["mean"]) + correction @ _GROUPS_TO_LEADS
-        )
+        logs = city.first_guess(issue_rows, parameters["mean"]) + correction @ _GROUPS_TO_LEADS
         return without_interval(from_model_scale(target.pollutant, logs))

@@ -11,25 +11,15 @@ from safetensors.numpy import load_file
 
 from aq_pipeline.domain.errors import TooLittleDataError
 from aq_pipeline.domain.forecaster import LEADS, Forecaster, save_arrays
-from aq_pipeline.domain.grid import MICROSECONDS_PER_HOUR, microseconds
+from aq_pipeline.domain.grid import microseconds
 from aq_pipeline.domain.history import History, Target
 from aq_pipeline.domain.variables import Array
 from aq_pipeline.models.calibration import apply_widths, fit_widths
 from aq_pipeline.models.catalogue import CATALOGUE
+from aq_pipeline.models.record import record_rows
+from aq_pipeline.models.sharing import SharedWeights
 
-RECORD_HOURS = 56 * 24
-# The same issue times for every family. 13 shares no factor with 24, so they visit every hour.
-RECORD_EVERY_HOURS = 13
-
-
-def record_rows(history: History) -> Array:
-    """The rows of the recent issue times: eight weeks, or the last third of a short history."""
-    rows = np.arange(
-        len(history.times) - min(RECORD_HOURS, len(history.times) // 3), len(history.times)
-    )
-    hours = microseconds(history.times[rows]) // MICROSECONDS_PER_HOUR
-    chosen: Array = rows[hours % RECORD_EVERY_HOURS == 0]
-    return chosen
+RECALIBRATE_EVERY = pd.Timedelta(days=7)
 
 
 @dataclass(frozen=True)
@@ -45,18 +35,47 @@ class Trained:
     def targets(self) -> tuple[Target, ...]:
         return self.forecaster.targets
 
-    def _calibrated(self, forecast: Array) -> Array:
-        return apply_widths(self.targets, forecast, self.widths, self.forecaster.gives_interval)
+    def _calibrated(self, forecast: Array, widths: dict[str, list[float]]) -> Array:
+        return apply_widths(self.targets, forecast, widths, self.forecaster.gives_interval)
 
-    def predict(self, history: History, issue_times: pd.DatetimeIndex) -> Array:
-        return self._calibrated(self.forecaster.predict(history, issue_times))
-
-    def record_at(self, issue_times: pd.DatetimeIndex, calibrated: bool = True) -> Array:
-        """The record at these issue times; NaN where it has none."""
+    def _stored(self, issue_times: pd.DatetimeIndex) -> Array:
         found = np.full((len(issue_times), *self.record.shape[1:]), np.nan, np.float32)
         position = pd.Index(self.record_times).get_indexer(pd.Index(microseconds(issue_times)))
         found[position >= 0] = self.record[position[position >= 0]]
-        return self._calibrated(found) if calibrated else found
+        return found
+
+    def record_at(self, issue_times: pd.DatetimeIndex) -> Array:
+        """The calibrated record at these issue times; NaN where it has none."""
+        return self._calibrated(self._stored(issue_times), self.widths)
+
+    def extended_record(self, history: History, issue_times: pd.DatetimeIndex) -> Array:
+        """The uncalibrated record, with this model's own forecasts for the times since its fit."""
+        record, unseen = self._stored(issue_times), issue_times >= self.forecaster.cutoff
+        if unseen.any():
+            record[unseen] = self.forecaster.predict(history, issue_times[unseen])
+        return record
+
+    def predict(self, history: History, issue_times: pd.DatetimeIndex) -> Array:
+        """A model that outlives its week recalibrates weekly, on its errors known by then."""
+        forecast = self.forecaster.predict(history, issue_times)
+        weeks = np.asarray((issue_times - self.forecaster.cutoff) // RECALIBRATE_EVERY)
+        known = {
+            week: history.until(as_of)
+            for week in np.unique(weeks[weeks > 0]).tolist()
+            if (as_of := self.forecaster.cutoff + week * RECALIBRATE_EVERY) >= history.times[0]
+        }
+        rows = {week: record_rows(past) for week, past in known.items()}
+        every_row = np.unique(np.concatenate([np.empty(0, int), *rows.values()]))
+        record = self.extended_record(history, history.times[every_row])
+        for week in np.unique(weeks).tolist():
+            widths = self.widths
+            if week in known:
+                verified = record[np.searchsorted(every_row, rows[week])]
+                widths = fit_widths(
+                    known[week], self.targets, rows[week], verified, self.forecaster.gives_interval
+                )
+            forecast[weeks == week] = self._calibrated(forecast[weeks == week], widths)
+        return forecast
 
     def save(self, folder: Path) -> None:
         self.forecaster.save(folder)
@@ -81,15 +100,17 @@ class Trained:
         )
 
 
-def _trial(family: str, history: History, targets: Sequence[Target]) -> Trained | None:
+def _trial(
+    family: str, history: History, targets: Sequence[Target], start: Forecaster | None
+) -> Trained | None:
     """A model fitted before the recent issue times, to stand in for a lacking ancestor."""
     rows = record_rows(history)
     if not len(rows):
         return None
+    earlier = history.until(history.times[rows[0]])
+    usable = start if start and start.cutoff <= earlier.as_of else None
     try:
-        forecaster = (
-            CATALOGUE[family].forecaster().fit(history.until(history.times[rows[0]]), targets)
-        )
+        forecaster = CATALOGUE[family].forecaster().fit(earlier, targets, usable)
     except TooLittleDataError:
         return None
     nothing = np.empty((0, len(forecaster.targets), len(LEADS), 3), np.float32)
@@ -97,23 +118,23 @@ def _trial(family: str, history: History, targets: Sequence[Target]) -> Trained 
 
 
 def train(
-    family: str, history: History, targets: Sequence[Target], previous: Trained | None = None
+    family: str,
+    history: History,
+    targets: Sequence[Target],
+    previous: Trained | None = None,
+    shared: SharedWeights | None = None,
 ) -> Trained:
     """Lets the previous model forecast the hours since its cut-off, and only then learns them."""
-    ancestor = previous or _trial(family, history, targets)
-    forecaster = (
-        CATALOGUE[family]
-        .forecaster()
-        .fit(history, targets, ancestor.forecaster if ancestor else None)
-    )
+    ancestor = previous or _trial(family, history, targets, shared.trial if shared else None)
+    start = ancestor.forecaster if ancestor else None
+    if shared and (previous is None or shared.final.cutoff > previous.forecaster.cutoff):
+        start = shared.final
+    forecaster = CATALOGUE[family].forecaster().fit(history, targets, start)
     rows = record_rows(history)
     times = history.times[rows]
     record = np.full((len(rows), len(forecaster.targets), len(LEADS), 3), np.nan, np.float32)
     if ancestor:
-        inherited = ancestor.record_at(times, calibrated=False)
-        unseen = times >= ancestor.forecaster.cutoff
-        if unseen.any():
-            inherited[unseen] = ancestor.forecaster.predict(history, times[unseen])
+        inherited = ancestor.extended_record(history, times)
         position = {target: index for index, target in enumerate(ancestor.targets)}
         for index, target in enumerate(forecaster.targets):
             if target in position:

@@ -6,13 +6,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from aq_pipeline.domain.errors import UserError
 from aq_pipeline.domain.variables import Array
 
-CURVE_POINTS = 20
+# Checks in a row without a better validation loss, after which training stops.
+PATIENCE = 4
 
 
 class DivergedError(UserError):
@@ -24,6 +26,8 @@ class Schedule:
     steps: int
     learning_rate: float
     weight_decay: float
+    # How many times the losses are recorded and checked.
+    checks: int = 20
 
 
 def training_device() -> torch.device:
@@ -36,7 +40,7 @@ def repeatable(seed: int) -> Iterator[None]:
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        with torch.random.fork_rng():
+        with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
             yield
     finally:
@@ -55,36 +59,66 @@ def load_weights(network: nn.Module, arrays: dict[str, Array], prefix: str = "")
     )
 
 
-def optimise(
-    network: nn.Module, batch_loss: Callable[[], Tensor], schedule: Schedule
-) -> list[float]:
-    """AdamW with a warm-up and a cosine decay. Returns the training curve."""
+def _optimiser(network: nn.Module, schedule: Schedule) -> torch.optim.lr_scheduler.LRScheduler:
+    """AdamW, with a warm-up and a cosine decay."""
     groups: list[dict[str, Any]] = [
         {"params": [p for p in network.parameters() if p.ndim > 1]},
         {"params": [p for p in network.parameters() if p.ndim <= 1], "weight_decay": 0.0},
     ]
-    optimiser = torch.optim.AdamW(
+    adam = torch.optim.AdamW(
         groups, schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True
     )
     warm_up = max(1, schedule.steps // 10)
-    decay = torch.optim.lr_scheduler.LambdaLR(
-        optimiser,
+    return torch.optim.lr_scheduler.LambdaLR(
+        adam,
         lambda step: min((step + 1) / warm_up, (1 + math.cos(math.pi * step / schedule.steps)) / 2),
     )
-    curve: list[float] = []
-    recent: list[Tensor] = []
-    network.train()
-    for step in range(1, schedule.steps + 1):
-        loss = batch_loss()
-        optimiser.zero_grad()
-        torch.autograd.backward(loss)
-        optimiser.step()
-        decay.step()
-        recent.append(loss.detach())
-        if step % math.ceil(schedule.steps / CURVE_POINTS) == 0 or step == schedule.steps:
-            curve.append(float(torch.stack(recent).mean()))
-            recent.clear()
-            if not math.isfinite(curve[-1]):
-                raise DivergedError(f"training diverged by step {step}")
-    network.eval()
-    return curve
+
+
+def optimise(
+    network: nn.Module,
+    batch_loss: Callable[[], Tensor],
+    schedule: Schedule,
+    validation_loss: Callable[[], Tensor] | None = None,
+) -> dict[str, list[float]]:
+    """Trains in place, and returns the curves. On CUDA it uses mixed precision.
+
+    With a validation loss it stops early, and keeps the best weights, the starting ones included.
+    """
+    rates = _optimiser(network, schedule)
+    on_gpu = next(network.parameters()).is_cuda
+    curves: dict[str, list[float]] = {"loss": []}
+    best: dict[str, Array] = {}
+
+    def has_stalled() -> bool:
+        nonlocal best
+        network.eval()
+        if validation_loss is None:
+            return False
+        losses = curves.setdefault("validation_loss", [])
+        with torch.no_grad():
+            losses.append(float(validation_loss()))
+        if losses[-1] <= min(losses):
+            best = weights_of(network)
+        return len(losses) - losses.index(min(losses)) > PATIENCE
+
+    has_stalled()
+    for steps in np.array_split(np.arange(schedule.steps), min(schedule.checks, schedule.steps)):
+        network.train()
+        total = torch.zeros(())
+        for _ in steps:
+            with torch.autocast("cuda", torch.bfloat16, enabled=on_gpu):
+                loss = batch_loss()
+            rates.optimizer.zero_grad()
+            torch.autograd.backward(loss)
+            rates.optimizer.step()
+            rates.step()
+            total = total + loss.detach()
+        curves["loss"].append(float(total) / len(steps))
+        if not all(values.isfinite().all() for values in (total, *network.parameters())):
+            raise DivergedError(f"training diverged by step {steps[-1] + 1}")
+        if has_stalled():
+            break
+    if best:
+        load_weights(network, best)
+    return curves

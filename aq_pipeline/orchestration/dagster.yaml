@@ -5,3 +5,7 @@ telemetry:
 concurrency:
   runs:
     max_concurrent_runs: 1
+  pools:
+    # Counted by run, so that a cancelled run cannot leave a slot taken.
+    granularity: run
+    default_limit: 1

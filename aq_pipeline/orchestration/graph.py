@@ -16,6 +16,7 @@ from aq_pipeline.workflows.snapshot import Request
 JOBS = {
     "prepare_months": MONTHLY_ASSETS,
     "take_snapshot": ("training_snapshot",),
+    "pretrain": ("shared_weights",),
     "train_cities": CITY_ASSETS,
     "train_pooled_and_choose": (*POOLED_ASSETS, "champions", "scores"),
     "publish_day": ("forecasts", "bulletin"),

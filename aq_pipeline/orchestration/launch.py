@@ -8,6 +8,8 @@ from typing import Any
 import dagster as dg
 
 from aq_pipeline.domain.errors import UserError
+from aq_pipeline.domain.variables import POLLUTANTS
+from aq_pipeline.models.catalogue import CATALOGUE
 from aq_pipeline.orchestration.graph import build_definitions
 from aq_pipeline.settings import Settings
 from aq_pipeline.storage.atomic import write_bytes
@@ -17,12 +19,21 @@ from aq_pipeline.workflows.features import history_months
 from aq_pipeline.workflows.observations import refresh_observations
 from aq_pipeline.workflows.snapshot import Request, Snapshot, require_snapshot
 
+_FROM_COMMAND_LINE = {"aq/launched_by": "command line"}
+
 
 def dagster_home(lake: Lake) -> Path:
     config = lake.root / "dagster" / "dagster.yaml"
     if not config.exists():
         write_bytes(config, (files(__package__) / config.name).read_bytes())
     return config.parent
+
+
+def _close_abandoned_runs(instance: dg.DagsterInstance) -> None:
+    """A killed `aq run` leaves its run open, and an open run holds up the UI's queue."""
+    left_open = dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED], tags=_FROM_COMMAND_LINE)
+    for run in instance.get_runs(left_open):
+        instance.report_run_failed(run, "The command that launched this run was stopped.")
 
 
 def _range(keys: Sequence[str]) -> dict[str, str]:
@@ -33,6 +44,10 @@ def _range(keys: Sequence[str]) -> dict[str, str]:
 
 
 def run_pipeline(settings: Settings, request: Request) -> Snapshot:
+    if comparisons := [
+        name for name in request.models if name in CATALOGUE and not CATALOGUE[name].asset
+    ]:
+        raise UserError(f"{comparisons[0]} is a comparison model, for aq backtest only")
     lake = Lake.open(settings.lake)
     refresh_observations(lake)
     as_of = request.issue_time(lake)
@@ -44,24 +59,26 @@ def run_pipeline(settings: Settings, request: Request) -> Snapshot:
     }
 
     with lake.lock("run"), dg.DagsterInstance.from_config(str(dagster_home(lake))) as instance:
+        _close_abandoned_runs(instance)
 
-        def run(job: str, ops: dict[str, Any] | None = None, **options: Any) -> None:
+        def run(job: str, keys: Sequence[str] = (), ops: dict[str, Any] | None = None) -> None:
             config = {
                 "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
                 "ops": ops or {},
             }
+            single = keys[0] if len(keys) == 1 else None
+            tags = _FROM_COMMAND_LINE | (_range(keys) if len(keys) > 1 else {})
             try:
                 definitions.resolve_job_def(job).execute_in_process(
-                    config, instance=instance, **options
+                    config, instance, single, tags=tags
                 )
             except dg.Failure as failure:
                 raise UserError(failure.description) from None
 
-        run("prepare_months", tags=_range(history_months(lake, as_of)))
-        run("take_snapshot", {"training_snapshot": {"config": asked}})
-        run(
-            "train_cities", tags=_range([partition_key(target) for target in request.targets(lake)])
-        )
+        run("prepare_months", history_months(lake, as_of))
+        run("take_snapshot", ops={"training_snapshot": {"config": asked}})
+        run("pretrain", POLLUTANTS)
+        run("train_cities", [partition_key(target) for target in request.targets(lake)])
         run("train_pooled_and_choose")
-        run("publish_day", partition_key=as_of.strftime("%Y-%m-%d"))
+        run("publish_day", [as_of.strftime("%Y-%m-%d")])
         return require_snapshot(lake)

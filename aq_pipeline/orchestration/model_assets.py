@@ -4,16 +4,25 @@ from typing import Any
 
 import dagster as dg
 
+from aq_pipeline.domain.variables import POLLUTANTS
 from aq_pipeline.models.catalogue import CATALOGUE
 from aq_pipeline.orchestration.partitions import ONE_RUN, Partitions, all_of
 from aq_pipeline.orchestration.resources import LakeResource
 from aq_pipeline.storage.model_index import Version, partition_key
 from aq_pipeline.workflows.champions import update_champions
+from aq_pipeline.workflows.shared_weights import pairs_of, shared_weights
 from aq_pipeline.workflows.snapshot import Request, require_snapshot, take_snapshot
 from aq_pipeline.workflows.training import train_family
 
-CITY_ASSETS = tuple(dict.fromkeys(f.asset for f in CATALOGUE.values() if not f.pooled))
-POOLED_ASSETS = tuple(dict.fromkeys(f.asset for f in CATALOGUE.values() if f.pooled))
+CITY_ASSETS = tuple(dict.fromkeys(f.asset for f in CATALOGUE.values() if f.asset and not f.pooled))
+POOLED_ASSETS = tuple(dict.fromkeys(f.asset for f in CATALOGUE.values() if f.asset and f.pooled))
+
+# Where Dagster's Celery and Kubernetes executors send the steps that train networks.
+GPU_POOL = "gpu"
+GPU_TAGS = {
+    "dagster-celery/queue": GPU_POOL,
+    "dagster-k8s/config": {"container_config": {"resources": {"limits": {"nvidia.com/gpu": "1"}}}},
+}
 
 
 class SnapshotConfig(dg.Config):
@@ -38,6 +47,30 @@ def training_snapshot(config: SnapshotConfig, lake: LakeResource) -> dg.Material
     )
 
 
+@dg.asset(
+    name="shared_weights",
+    deps=[training_snapshot],
+    group_name="models",
+    partitions_def=dg.StaticPartitionsDefinition(POLLUTANTS),
+    backfill_policy=ONE_RUN,
+    pool=GPU_POOL,
+    op_tags=GPU_TAGS,
+)
+def pretrained(context: dg.AssetExecutionContext, lake: LakeResource) -> None:
+    """Each deep family's weights for a pollutant, trained across all the cities."""
+    with lake.opened() as opened:
+        snapshot = require_snapshot(opened)
+        targets = [
+            t for t in snapshot.request.targets(opened) if t.pollutant in context.partition_keys
+        ]
+        pairs = pairs_of(snapshot.request.families(opened), targets)
+        for (family, pollutant), weights in shared_weights(
+            opened, snapshot, pairs, lake.workers
+        ).items():
+            cutoff = {f"{family}/cutoff": weights.final.cutoff.isoformat()}
+            context.add_asset_metadata(cutoff, partition_key=pollutant)
+
+
 def _outcome_metadata(family: str, outcome: Version | str, lake: LakeResource) -> dict[str, Any]:
     # Raising for one city would fail every partition of a ranged run.
     if isinstance(outcome, str):
@@ -48,12 +81,14 @@ def _outcome_metadata(family: str, outcome: Version | str, lake: LakeResource) -
 
 def _family_asset(name: str, partitions: Partitions) -> dg.AssetsDefinition:
     own = [family for family, entry in CATALOGUE.items() if entry.asset == name]
-    pooled = name in POOLED_ASSETS
+    pooled, deep = name in POOLED_ASSETS, CATALOGUE[own[0]].deep
 
     @dg.asset(
         name=name,
         description=f"Trains and registers {', '.join(own)}.",
-        deps=[training_snapshot],
+        deps=[all_of("shared_weights") if deep else training_snapshot],
+        pool=GPU_POOL if deep or pooled else None,
+        op_tags=GPU_TAGS if deep or pooled else None,
         group_name="models",
         partitions_def=None if pooled else partitions.cities,
         backfill_policy=None if pooled else ONE_RUN,
@@ -98,4 +133,4 @@ def champions(lake: LakeResource) -> dg.MaterializeResult[None]:
 
 def model_assets(partitions: Partitions) -> list[dg.AssetsDefinition]:
     families = [_family_asset(name, partitions) for name in (*CITY_ASSETS, *POOLED_ASSETS)]
-    return [training_snapshot, *families, champions]
+    return [training_snapshot, pretrained, *families, champions]

@@ -23,18 +23,15 @@ from aq_pipeline.reporting.scenarios import SCENARIOS, scenarios
 
 DAYS = 3
 # The published day is one of these ranks among the scenarios, the same for all pollutants.
-_RANKS = (np.linspace(0.3, 0.8, 21) * SCENARIOS).astype(int)
+_RANKS = (np.linspace(0.3, 0.89, 25) * SCENARIOS).astype(int)
+# How much more the right level is worth on a day that turns out heavy.
+HEAVY_DAY_WEIGHT = 4
 
 
 def _most_likely_right(options: Array, outcomes: Array) -> Array:
-    """For each day, the option that the official scores count as right in the most scenarios.
-
-    The level counts twice where the day turns out heavy, since missing one costs the most.
-    """
-    published = options[:, None]
-    hits = range_hit(outcomes, published) + level_hit(outcomes, published) * (
-        1 + (outcomes > HEAVY_ABOVE)
-    )
+    """For each day, the option that the official scores count as right in the most scenarios."""
+    published, worth = options[:, None], np.where(outcomes > HEAVY_ABOVE, HEAVY_DAY_WEIGHT, 1)
+    hits = range_hit(outcomes, published) + level_hit(outcomes, published) * worth
     tie_break = 1e-6 * np.abs(options - np.median(outcomes, axis=0))
     best: Array = (hits.mean(axis=1) - tie_break).argmax(axis=0)
     return best

@@ -14,8 +14,8 @@ from aq_pipeline.simulation.atmosphere import biased_forecast, simulate
 
 # The first line of every file. Ingestion keeps files that bear it apart from real data.
 SIMULATED_MARK = "# SIMULATED by aq demo: these are not measurements\n"
-DEMO_SITES = ("beijing", "tianjin", "baoding", "shijiazhuang", "langfang", "cangzhou")
-DEMO_DAYS = 120
+DEMO_SITES = ("beijing", "tianjin", "baoding", "shijiazhuang")
+DEMO_DAYS = 75
 LAST_HOUR = pd.Timestamp("2025-01-15 16:00", tz=BEIJING_TIME)
 GUIDANCE_HOUR = 8
 

@@ -21,7 +21,8 @@ from aq_pipeline.evaluation.selection import choose_champions, records_of
 from aq_pipeline.evaluation.tables import score_table
 from aq_pipeline.models.catalogue import CATALOGUE, CHAMPION, PERSISTENCE
 from aq_pipeline.models.champion import blend
-from aq_pipeline.models.trained import Trained, record_rows
+from aq_pipeline.models.record import record_rows
+from aq_pipeline.models.trained import Trained
 from aq_pipeline.storage.lake import Lake
 from aq_pipeline.workflows.features import (
     feature_months,
@@ -31,8 +32,9 @@ from aq_pipeline.workflows.features import (
 )
 from aq_pipeline.workflows.observations import latest_observation, refresh_observations
 from aq_pipeline.workflows.progress import in_parallel
+from aq_pipeline.workflows.shared_weights import pairs_of, pretrain_all
 from aq_pipeline.workflows.snapshot import Request
-from aq_pipeline.workflows.training import Job, jobs_for, run_job
+from aq_pipeline.workflows.training import Job, jobs_for, run_job, with_shared
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,7 @@ def run_backtest(
     # Pooled families take longest, so they start first.
     ordered = sorted(families, key=lambda family: not CATALOGUE[family].pooled)
     jobs = [job for family in ordered for job in jobs_for(family, wanted)]
+    jobs = with_shared(jobs, pretrain_all(training, wanted, pairs_of(families, wanted), workers))
     results = in_parallel(
         partial(_fit_and_issue, history, cutoff, issue_times), jobs, "Fitting and issuing", workers
     )

@@ -12,7 +12,8 @@ from aq_pipeline.domain.time import LEAD_BANDS
 from aq_pipeline.evaluation.selection import choose_champions, records_of
 from aq_pipeline.models.catalogue import CHAMPION, PERSISTENCE
 from aq_pipeline.models.champion import Champion, families_in, read_choice
-from aq_pipeline.models.trained import Trained, record_rows
+from aq_pipeline.models.record import record_rows
+from aq_pipeline.models.trained import Trained
 from aq_pipeline.storage.lake import Lake
 from aq_pipeline.storage.model_index import (
     Version,

@@ -9,7 +9,7 @@ from aq_pipeline.evaluation.selection import choose_champions, records_of
 from aq_pipeline.evaluation.tables import score_table
 from aq_pipeline.models.catalogue import CHAMPION, PERSISTENCE
 from aq_pipeline.models.champion import blend
-from aq_pipeline.models.trained import record_rows
+from aq_pipeline.models.record import record_rows
 from aq_pipeline.storage.lake import Lake
 from aq_pipeline.workflows.champions import current_members
 from aq_pipeline.workflows.forecasting import issue_partition

@@ -1,7 +1,7 @@
 """Fits a family for each of its targets, and registers the results."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +14,9 @@ from aq_pipeline.domain.history import History, Target
 from aq_pipeline.domain.series import carry_forward
 from aq_pipeline.evaluation.scores import score
 from aq_pipeline.models.catalogue import CATALOGUE
-from aq_pipeline.models.trained import Trained, record_rows, train
+from aq_pipeline.models.record import record_rows
+from aq_pipeline.models.sharing import SharedWeights
+from aq_pipeline.models.trained import Trained, train
 from aq_pipeline.storage.lake import Lake
 from aq_pipeline.storage.model_index import (
     Version,
@@ -25,6 +27,7 @@ from aq_pipeline.storage.model_index import (
 )
 from aq_pipeline.storage.tables import fingerprint
 from aq_pipeline.workflows.progress import in_parallel
+from aq_pipeline.workflows.shared_weights import Pair, pairs_of, shared_weights
 from aq_pipeline.workflows.snapshot import Snapshot, history_at
 
 MODELS_VERSION = 1
@@ -37,6 +40,7 @@ class Job:
     family: str
     targets: tuple[Target, ...]
     previous: Path | None = None
+    shared: SharedWeights | None = field(default=None, compare=False)
 
     @property
     def name(self) -> str:
@@ -46,6 +50,10 @@ class Job:
 def jobs_for(family: str, targets: Sequence[Target]) -> list[Job]:
     groups = [tuple(targets)] if CATALOGUE[family].pooled else [(target,) for target in targets]
     return [Job(family, group) for group in groups if group]
+
+
+def with_shared(jobs: Sequence[Job], shared: Mapping[Pair, SharedWeights]) -> list[Job]:
+    return [replace(job, shared=shared.get((job.family, job.targets[0].pollutant))) for job in jobs]
 
 
 def try_load(folder: Path | None) -> Trained | None:
@@ -58,7 +66,7 @@ def try_load(folder: Path | None) -> Trained | None:
 def run_job(history: History, job: Job) -> Trained | str:
     """The model, or the reason that there is none. One city's failure must not stop the rest."""
     try:
-        return train(job.family, history, job.targets, try_load(job.previous))
+        return train(job.family, history, job.targets, try_load(job.previous), job.shared)
     except UserError as error:
         return str(error)
 
@@ -118,6 +126,8 @@ def train_family(
         else job
         for job in stale
     ]
+    pairs = pairs_of([family], [job.targets[0] for job in stale])
+    continued = with_shared(continued, shared_weights(lake, snapshot, pairs, workers))
     history, registry = history_at(lake, snapshot.as_of), Registry(lake)
     fitted = in_parallel(partial(run_job, history), continued, f"Training {family}", workers)
     registered = []
@@ -145,7 +155,27 @@ def train_family(
             registered.append(version)
     finally:
         add_versions(lake, family, registered)
+    reasons = {job.name: why for job, why in outcomes.items() if isinstance(why, str)}
+    with lake.lock(f"models-{family}"):
+        lake.write(
+            f"models/{family}.not_trained", lake.read(f"models/{family}.not_trained", {}) | reasons
+        )
     return outcomes
+
+
+def not_trained(lake: Lake, snapshot: Snapshot, family: str) -> dict[Target, str]:
+    """The targets that have no model for this snapshot, each with the reason."""
+    reasons, latest = (
+        lake.read(f"models/{family}.not_trained", {}),
+        latest_versions(lake, family, snapshot.as_of),
+    )
+    return {
+        target: reasons[job.name]
+        for job in jobs_for(family, snapshot.request.targets(lake))
+        if job.name in reasons
+        and not (job.name in latest and latest[job.name].stamp == fit_stamp(snapshot, job))
+        for target in job.targets
+    }
 
 
 def _is_ancestor(version: Version, snapshot: Snapshot) -> bool:

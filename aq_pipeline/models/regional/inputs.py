@@ -96,7 +96,9 @@ class Inputs:
         first_row: int,
         centres: Array,
         normal_spans: int,
-        season_slopes: Array, uses_weather: bool, guidance: GuidanceInputs,
+        season_slopes: Array,
+        uses_weather: bool,
+        guidance: GuidanceInputs,
     ) -> None:
         self.start = max(0, first_row - PAST_HOURS)
         self.centres, self.guidance = centres, guidance

@@ -125,7 +125,7 @@ def _train(
             network(inputs.batch(rows, centre, leads)), outcomes, weights.to(device)
         )
 
-    return optimise(network.to(device), batch_loss, schedule)
+    return optimise(network.to(device), batch_loss, schedule)["loss"]
 
 
 class Regional(Forecaster):
@@ -142,7 +142,7 @@ class Regional(Forecaster):
                 np.isfinite(values[:, examples.centres]).any() for values in weather
             ),
             "guidance_scales": guidance_scales(history),
-"sites": [history.sites[centre].id for centre in examples.centres],
+            "sites": [history.sites[centre].id for centre in examples.centres],
         }
         schedule, update_steps = _plan(examples, layout, previous)
         if previous and update_steps:
@@ -150,7 +150,9 @@ class Regional(Forecaster):
         arrays = {"season_slopes": fit_slopes(history, examples.centres)}
         curves = []
         for spans in dict.fromkeys(MEMBER_NORMAL_SPANS):
-            inputs = _inputs(history, examples.rows[0], examples.centres, spans, Learnt(arrays, layout))
+            inputs = _inputs(
+                history, examples.rows[0], examples.centres, spans, Learnt(arrays, layout)
+            )
             sizes = Sizes.of(inputs.batch(*examples.draw(np.random.default_rng(0))))
             for member in np.flatnonzero(np.equal(MEMBER_NORMAL_SPANS, spans)).tolist():
                 with repeatable(member):

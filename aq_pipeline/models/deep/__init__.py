@@ -1,0 +1,1 @@
+"""The papers' neural networks, on shared windows and one training scheme."""

@@ -1,0 +1,30 @@
+"""An LSTM over the pollutant's own last day and the weather."""
+
+from torch import Tensor, nn
+
+from aq_pipeline.models.deep.base import DeepForecaster, Network
+from aq_pipeline.models.deep.channels import CHANNELS
+from aq_pipeline.models.deep.windows import STEPS
+
+
+class Recurrent(Network):
+    """Any recurrent layer, with every step read from its final states."""
+
+    def __init__(self, layer: nn.RNNBase) -> None:
+        super().__init__()
+        self.layer = layer
+        self.head = nn.Linear(layer.hidden_size * (1 + layer.bidirectional), len(STEPS))
+
+    def forward(self, windows: Tensor) -> Tensor:
+        states, _ = self.layer(windows)
+        final, size = states[:, -1].clone(), self.layer.hidden_size
+        # The backward direction finishes at the window's first hour.
+        final[:, size:] = states[:, 0, size:]
+        outputs: Tensor = self.head(final)
+        return outputs
+
+
+class Lstm(DeepForecaster):
+    @classmethod
+    def network(cls) -> Network:
+        return Recurrent(nn.LSTM(CHANNELS, 32, batch_first=True))

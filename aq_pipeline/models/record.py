@@ -1,0 +1,21 @@
+"""The recent issue times at which every family is judged."""
+
+import numpy as np
+
+from aq_pipeline.domain.grid import MICROSECONDS_PER_HOUR, microseconds
+from aq_pipeline.domain.history import History
+from aq_pipeline.domain.variables import Array
+
+RECORD_HOURS = 56 * 24
+# The same issue times for every family. 13 shares no factor with 24, so they visit every hour.
+RECORD_EVERY_HOURS = 13
+
+
+def record_rows(history: History) -> Array:
+    """The rows of the recent issue times: eight weeks, or the last third of a short history."""
+    rows = np.arange(
+        len(history.times) - min(RECORD_HOURS, len(history.times) // 3), len(history.times)
+    )
+    hours = microseconds(history.times[rows]) // MICROSECONDS_PER_HOUR
+    chosen: Array = rows[hours % RECORD_EVERY_HOURS == 0]
+    return chosen
