@@ -49,6 +49,11 @@ SPELLINGS = {
     .replace(" 09:00", ",9"),
     "stated unit": CLEAN.replace("co", "CO (ug/m3)").replace("0.7", "700").replace("1.2", "1200"),
     "unsorted with a repeat": "\n".join(CLEAN.splitlines()[n] for n in (0, 2, 1, 2)),
+    "padded": CLEAN.replace(",", " , "),
+    "row of units": CLEAN.replace("co\n", "co\n,,µg/m³,(ug/m3)\n")
+    .replace("0.7", "700")
+    .replace("1.2", "1200"),
+    "full width": CLEAN.replace("beijing", "Ｂｅｉｊｉｎｇ\u200b").replace("1250", "１２５０"),
     "excel": saved_as("to_excel"),
     "parquet": saved_as("to_parquet"),
     "gzip": gzip.compress(CLEAN.encode()),
@@ -102,6 +107,17 @@ def test_bad_rows_are_named_and_the_rest_load(aq, exported):
         text = aq("ingest", "a.csv", status=1)
         assert all(cause in text for cause in ("line 4: 'soon'", "line 5: 'lots'", "line 6: has 2"))
     assert len(exported()) == 2
+
+
+def test_one_column_s_decimal_commas_settle_another_s_points(ingested):
+    assert ingested("site;time;pm10;co\na;2024-01-01 01:00;1.250;0,7\n")["pm10"][0] == 1250
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "gbk"])
+@pytest.mark.parametrize(("name", "site"), [("湖州", "huzhou"), ("阿坝", "aba")])
+def test_one_repeated_name_is_not_mistaken_for_another_encoding(ingested, name, site, encoding):
+    rows = "".join(f"{name},2024-01-01 {hour}:00,{hour},0.7\n" for hour in range(24))
+    assert set(ingested(f"site,time,pm25,co\n{rows}".encode(encoding))["site"]) == {site}
 
 
 def test_cnemc_city_file(ingested):

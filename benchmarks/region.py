@@ -18,6 +18,7 @@ from benchmarks.peers import HORIZON, ISSUES, PEERS, TRAIN_UNTIL
 
 BANDS = ((1, 3), (1, 24), (25, 48), (49, 72), (1, 72))
 BULLETINS = pd.date_range("2023-09-01 16:00", "2024-02-20 16:00", freq="24h")
+TSTM_COMPARISONS = ("elman", "rbf", "dbn")
 # A week of issues to a block, since an episode's errors hang together for days.
 BLOCK_ISSUES = 7
 
@@ -75,6 +76,24 @@ def report(backtest, pollutant):
         )
 
 
+def tstm_tables(backtest, sites, title):
+    """The TSTM paper's scores at each of its three steps, as NMB / RMSE / r."""
+    observed, table = backtest.observed(3), {}
+    for pollutant in POLLUTANTS:
+        own = [
+            n
+            for n, t in enumerate(backtest.targets)
+            if t.pollutant == pollutant and t.site in sites
+        ]
+        for step in range(3):
+            for model in ("persistence", "tstm", *TSTM_COMPARISONS):
+                forecast = backtest.forecasts[model][:, own, step]
+                found = score(observed[:, own, step], forecast, forecast[..., 1])
+                cell = "{nmb:+.2f} / {rmse:.3g} / {r:.2f}".format(**found)
+                table.setdefault(model, {})[pollutant, step + 1] = cell
+    print(f"\n{title}: NMB / RMSE / r\n{pd.DataFrame(table).to_string()}")
+
+
 def main():
     lake, started = lake_of("cnemc-cities", "2+26"), time.perf_counter()
     times = ISSUES.union(BULLETINS).tz_localize(BEIJING_TIME).as_unit("us")
@@ -85,6 +104,18 @@ def main():
     for pollutant in POLLUTANTS:
         report(at_times(backtest, ISSUES, backtest.forecasts), pollutant)
     show_bulletin_scores(bulletin_scores(at_times(backtest, BULLETINS, ["regional", "champion"])))
+
+    # Fitted apart, so that they are no candidates for champion.
+    comparisons = run_backtest(
+        lake,
+        Request(models=TSTM_COMPARISONS),
+        TRAIN_UNTIL.tz_localize(BEIJING_TIME),
+        times,
+        workers=2,
+    )
+    backtest.forecasts.update(comparisons.forecasts)
+    tstm_tables(at_times(backtest, ISSUES, backtest.forecasts), ["beijing"], "Beijing")
+    tstm_tables(at_times(backtest, ISSUES, backtest.forecasts), lake.site_ids(), "28 cities")
 
 
 if __name__ == "__main__":

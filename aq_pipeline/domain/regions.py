@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import available_timezones
 
-from charset_normalizer import from_path
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from aq_pipeline.domain.errors import UserError
 from aq_pipeline.domain.sites import Site, cities, site_id
+from aq_pipeline.domain.text import decode
 from aq_pipeline.domain.time import BEIJING_TIME
 
 DEFAULT_REGION = "2+26"
@@ -92,9 +92,7 @@ def load_region(choice: str) -> Region:
         names = ", ".join([*_LISTED, "national", "data"])
         raise UserError(f"Unknown region {choice!r}: give one of {names}, or a TOML file")
     try:
-        return Region.model_validate(
-            {"name": path.stem} | tomllib.loads(str(from_path(path).best()))
-        )
+        return Region.model_validate({"name": path.stem} | tomllib.loads(decode(path.read_bytes())))
     except tomllib.TOMLDecodeError as error:
         raise UserError(f"{path} is not valid TOML: {error}") from error
     except ValidationError as error:

@@ -74,7 +74,8 @@ def _cities_by_spelling() -> dict[str, set[str]]:
 @cache
 def site_id(name: str) -> str:
     """A city's pinyin id, or else the name itself in lower case."""
-    plain = " ".join(unicodedata.normalize("NFC", name).split()).lower()
+    words = " ".join(unicodedata.normalize("NFKC", name).lower().split())
+    plain = "".join(filter(str.isprintable, words)).strip()
     matches = sorted(_cities_by_spelling().get(_spelling(plain), {plain}))
     if len(matches) > 1:
         raise UserError(f"{name!r} is the name of two cities; write {' or '.join(matches)}")

@@ -97,6 +97,12 @@ class CityInputs:
     def table(self, issue_rows: Array) -> dict[str, Array]:
         inputs = {f"own_lag_{lag}h": lagged(self.own, lag) for lag in OWN_LAGS}
         inputs |= {f"own_mean_{hours}h": trailing_mean(self.own, hours) for hours in OWN_MEANS}
+        # Lets a model discount the normal's own jitter, which the first guess passes on.
+        normal = self.history.series(self.history.normal, self.target.site, self.target.pollutant)
+        inputs |= {
+            f"normal_change_{h}h": np.nan_to_num(lagged(normal, 24 - h) - normal)
+            for h in (1, 2, 3, 5)
+        }
         others = {
             p: self.anomaly(self.target.site, p) for p in POLLUTANTS if p != self.target.pollutant
         }

@@ -4,22 +4,23 @@ import csv
 import io
 import re
 from collections.abc import Sequence
+from itertools import zip_longest
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from charset_normalizer import from_bytes
 from python_calamine import CalamineError, CalamineWorkbook
 
 from aq_pipeline.domain.errors import UserError
+from aq_pipeline.domain.text import decode
 from aq_pipeline.domain.variables import Array
+from aq_pipeline.ingestion.cells import is_missing
 from aq_pipeline.ingestion.files import Member, is_workbook
-from aq_pipeline.ingestion.headings import is_known
+from aq_pipeline.ingestion.headings import is_known, is_unit
 from aq_pipeline.ingestion.sheet import Sheet
 
 HEADER_WITHIN_ROWS = 30
-_ENCODINGS = ["utf_8", "gb18030", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 _SEPARATORS = (",", "\t", ";", "|", "，", " ")
 _ROWS = pa.list_(pa.string())
 
@@ -41,6 +42,8 @@ def _sheet(name: str, rows: pa.ListArray, line_numbers: Array) -> Sheet:
         headings = [heading.strip() for heading in rows[header].as_py()]
         while not headings[-1]:
             headings.pop()
+        if header + 1 < len(rows) and (joined := _with_units(headings, rows[header + 1].as_py())):
+            headings, header = joined, header + 1
         rows, widths, line_numbers = (each[header + 1 :] for each in (rows, widths, line_numbers))
     width, faults = len(headings), {}
     kept = np.ones(len(rows), bool)
@@ -59,24 +62,25 @@ def _sheet(name: str, rows: pa.ListArray, line_numbers: Array) -> Sheet:
 
 
 def _separator(lines: Sequence[str]) -> str:
-    """The one that reveals a header or, failing that, splits the first line most."""
+    """The first that reveals a header or, failing that, the one that splits the first line most."""
+    for separator in _SEPARATORS:
+        if any(_known_headings(line.split(separator, 40)) >= 2 for line in lines):
+            return separator
+    return max(_SEPARATORS, key=lines[0].count)
 
-    def evidence(separator: str) -> tuple[int, int]:
-        known = max(_known_headings(line.split(separator, 40)) for line in lines)
-        return known if known >= 2 else 0, lines[0].count(separator)
 
-    return max(
-        (each for each in _SEPARATORS if any(each in line for line in lines)),
-        key=evidence,
-        default=",",
-    )
+def _with_units(headings: list[str], row: list[str]) -> list[str] | None:
+    """The headings joined with a row that holds nothing but their units; None for any other."""
+    units = [cell.strip(" ()[]") for cell in row]
+    stated = [unit for unit in units if not is_missing(unit)]
+    if not any(map(is_unit, stated)) or any(re.match(r"[-+]?\d", unit) for unit in stated):
+        return None
+    pairs = zip_longest(headings, units[: len(headings)], fillvalue="")
+    return [name if is_missing(unit) else f"{name} ({unit})" for name, unit in pairs]
 
 
 def _text_sheet(member: Member) -> Sheet:
-    decoded = from_bytes(member.content, cp_isolation=_ENCODINGS).best()
-    if decoded is None:
-        raise UserError("it is not text, Excel, Parquet, zip or gzip")
-    text = str(decoded)
+    text = decode(member.content)
     lines = text.splitlines()
     numbers = np.array([n for n, line in enumerate(lines, 1) if line and not line.isspace()])
     if not len(numbers):

@@ -80,6 +80,11 @@ def is_known(heading: str) -> bool:
     return meaning in _KEYS or meaning in VARIABLES
 
 
+def is_unit(text: str) -> bool:
+    spelling = _letters(unicodedata.normalize("NFKC", text).lower())
+    return any(spelling in known for known in _CONVERSIONS.values())
+
+
 def conversion(variable: str, unit: str) -> tuple[float, float]:
     """The factor and shift to the stored unit. An unknown unit is refused, never guessed."""
     stored, spelling = VARIABLES[variable].unit, _letters(unit)

@@ -1,5 +1,6 @@
 """A table of text cells with typed views of its columns, which collects what it cannot read."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,6 +18,8 @@ from aq_pipeline.ingestion.cells import decimal_mark, parse_number
 from aq_pipeline.ingestion.headings import conversion, read_heading
 
 Parsed = TypeVar("Parsed")
+# Only such numbers need the rest of the sheet to be understood.
+_MAY_BE_GROUPED = re.compile(r",|\.\d{3}")
 
 
 @dataclass
@@ -90,7 +93,7 @@ class Sheet:
         block = self.cells.take((rows[:, None] * len(self.headings) + positions).ravel())
         encoded = block.dictionary_encode()
         texts = encoded.dictionary.to_pylist()
-        mark = self._decimal_mark if any("," in text for text in texts) else "."
+        mark = self._decimal_mark if _MAY_BE_GROUPED.search(" ".join(texts)) else "."
         codes = encoded.indices.to_numpy().reshape(len(rows), len(positions))
         # A view of these rows alone, which shares the faults.
         part = Sheet(self.name, [], block, self.line_numbers[rows], self.faults)

@@ -1,11 +1,15 @@
 """Progress bars, and work spread over the machine's cores."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from threadpoolctl import threadpool_limits
+
+# A worker that has idled or grown is replaced between tasks, and no work is lost.
+warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -22,10 +22,11 @@ def recognises(sheet: Sheet) -> bool:
 def _hourly_wind_speed(sheet: Sheet, times: pd.DatetimeIndex) -> Array:
     """`Iws` adds up the hourly speeds, and restarts when the direction changes."""
     order = np.argsort(times.to_numpy(dtype="datetime64[us]"), kind="stable")
-    total, direction = sheet.numbers("iws")[order], sheet.distinct("cbwd")[1][order]
+    total = sheet.numbers("iws")[order]
+    direction = np.nan_to_num(wind_direction(sheet, "cbwd"), nan=-1)[order]
     follows = np.append(False, times[order][1:] - times[order][:-1] == HOUR)
     added = total - np.roll(total, 1)
-    continues = (direction == np.roll(direction, 1)) & (added > 0)
+    continues = (direction == np.roll(direction, 1)) & ~(added <= 0)
     speed = np.empty(len(order))
     # After an absent hour there is no telling how many hours the total spans.
     speed[order] = np.where(follows, np.where(continues, added, total), np.nan).round(2)
