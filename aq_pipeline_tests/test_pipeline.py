@@ -133,6 +133,13 @@ def test_registered_models_load_and_the_champion_gives_what_was_published(client
     assert {"mae", "persistence_mae"} <= run.metrics.keys()
 
 
+def test_a_forecast_is_explained_and_its_plots_are_logged(client, aq):
+    assert "starting point" in aq("explain", "北京", "PM2.5")
+    run_id = client.get_model_version("xgboost-smote__beijing__pm25", "1").run_id
+    assert len(client.list_artifacts(run_id, "shap_24h")) == 2
+    assert "not a tree model" in aq("explain", "beijing", "o3", "--model", "ridge", status=1)
+
+
 def test_the_same_run_again_registers_nothing(client, aq):
     count = len(client.search_model_versions())
     text = aq(*RUN, "--as-of", AS_OF)

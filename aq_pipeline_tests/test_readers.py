@@ -79,7 +79,7 @@ def test_every_spelling_of_a_table_gives_the_same_values(ingested, spelling):
         (gzip.compress(gzip.compress(gzip.compress(gzip.compress(b"a")))), "nested"),
         (CLEAN.replace("2024-01-13", "01/02/2024"), "day first or month first"),
         (CLEAN.replace("beijing", "Suzhou"), "suzhou-anhui or suzhou-jiangsu"),
-        (CLEAN.replace("co", "co (ppm)"), "'ppm'"),
+        (CLEAN.replace("co", "co (dobson)"), "'dobson'"),
         (CLEAN.replace("2024", "2124"), "future"),
         (CLEAN.replace(":00,", ":30,"), "not on the hour"),
         ('site,time,pm25\na,2024-01-01 01:00,"1,250"\n', "decimal comma"),

@@ -60,6 +60,7 @@ def show_scores(scores: pd.DataFrame) -> None:
 
 def show_bulletin_scores(scores: pd.DataFrame) -> None:
     shares = scores.drop(columns=["lead_day", "days", "heavy_days"]).set_index("model").map(percent)
+    shares["aqi_mae"] = scores["aqi_mae"].map("{:.0f}".format).to_numpy()
     first = scores.iloc[0]
     show_table(
         f"Daily AQI on days 1 / 2 / 3: {first['days']:,} city-days, "

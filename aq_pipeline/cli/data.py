@@ -36,9 +36,11 @@ def show_ingested(lake: Lake, summary: IngestSummary) -> None:
         print(f"Stored, but outside the region {lake.region.name!r}: {some_of(outside)}")
 
 
-def ingest_files(folder: Path | None, region: str | None, paths: Sequence[Path]) -> None:
+def ingest_files(
+    folder: Path | None, region: str | None, paths: Sequence[Path], mapping: Path | None
+) -> None:
     lake = Lake.open(settings_for(folder).lake, region)
-    summary = ingest(lake, paths)
+    summary = ingest(lake, paths, mapping)
     show_ingested(lake, summary)
     fail_on(summary.problems)
 

@@ -34,6 +34,9 @@ ModelsOption = Annotated[
 PollutantsOption = Annotated[
     str, typer.Option(help="Of pm25,pm10,so2,no2,co,o3. Default: all", show_default=False)
 ]
+MappingOption = Annotated[
+    Path | None, typer.Option(help="A TOML file that names a NetCDF model's variables", exists=True)
+]
 _OUT_HELP = "A .parquet, .csv or .xlsx file"
 _PATH_HELP = "Files, folders, zips or gzips"
 
@@ -66,12 +69,13 @@ def demo(
 def ingest(
     paths: Annotated[list[Path], typer.Argument(help=_PATH_HELP)],
     region: RegionOption = None,
+    mapping: MappingOption = None,
     lake: LakeOption = None,
 ) -> None:
     """Read files into the lake."""
     from aq_pipeline.cli import data
 
-    data.ingest_files(lake, region, paths)
+    data.ingest_files(lake, region, paths, mapping)
 
 
 @app.command()
@@ -109,6 +113,46 @@ def backtest(
     backtesting.backtest(
         lake, options.request(None, models, pollutants), period, horizon, bulletin, out
     )
+
+
+@app.command()
+def backtest_daily(
+    train_until: Annotated[str, typer.Option(help="Fit on the dates before this")],
+    pollutant: str = "pm25",
+    out: Annotated[Path | None, typer.Option(help=f"{_OUT_HELP}, for the scores")] = None,
+    lake: LakeOption = None,
+) -> None:
+    """Score day-ahead forecasts of daily values by the classical models."""
+    from aq_pipeline.cli import analysis
+
+    analysis.backtest_daily(lake, train_until, pollutant, out)
+
+
+@app.command()
+def explain(
+    site: str,
+    pollutant: str,
+    model: Annotated[str, typer.Option(help="Or random-forest, or extra-trees")] = "xgboost-smote",
+    lead: Annotated[int, typer.Option(min=1, max=120, help="Hours ahead")] = 24,
+    lake: LakeOption = None,
+) -> None:
+    """Show what drove a tree model's latest forecast, with SHAP plots."""
+    from aq_pipeline.cli import analysis
+
+    analysis.explain(lake, site, pollutant, model, lead)
+
+
+@app.command()
+def correct_grid(
+    file: Path,
+    out: Annotated[Path, typer.Option(help="A NetCDF file; maps are written beside it")],
+    mapping: MappingOption = None,
+    lake: LakeOption = None,
+) -> None:
+    """Correct every cell of a numerical model's NetCDF grid."""
+    from aq_pipeline.cli import analysis
+
+    analysis.correct_grid(lake, file, mapping, out)
 
 
 @app.command()

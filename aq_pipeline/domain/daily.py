@@ -30,12 +30,17 @@ def mda8(hours: Array) -> Array:
 
 
 def daily_values(hours: Mapping[str, Array]) -> dict[str, Array]:
-    """Each pollutant's daily value, from arrays whose last axis is the day's 24 hours."""
+    """Each variable's daily value, from arrays whose last axis is the day's 24 hours."""
     days = {name: mean_of_present(values, -1, HOURS_FOR_A_DAY) for name, values in hours.items()}
     if "o3" in hours:
         days["o3"] = mda8(hours["o3"])
         peak = np.fmax.reduce(hours["o3"], axis=-1)
         days["o3_1h_max"] = np.where(np.isnan(days["o3"]), np.nan, peak)
+    if "temperature" in hours:
+        for name, extreme in (("temperature_min", np.fmin), ("temperature_max", np.fmax)):
+            days[name] = np.where(
+                np.isnan(days["temperature"]), np.nan, extreme.reduce(hours["temperature"], -1)
+            )
     return days
 
 
@@ -53,11 +58,11 @@ def daily_table(grid: Grid) -> pd.DataFrame:
     rows = hours_of_days(dates, grid.times[0])
     hours = {
         name: rows_at(grid.columns[name], rows).transpose(2, 0, 1).reshape(-1, 24).astype(float)
-        for name in POLLUTANTS
+        for name in (*POLLUTANTS, "temperature", "wind_speed")
         if name in grid.columns
     }
     keys = pd.MultiIndex.from_product([list(grid.sites), dates], names=["site", "date"])
     measured = np.zeros(len(keys), bool)
-    for values in hours.values():
-        measured |= np.isfinite(values).any(axis=-1)
+    for name in hours.keys() & set(POLLUTANTS):
+        measured |= np.isfinite(hours[name]).any(axis=-1)
     return pd.DataFrame(daily_values(hours), index=keys)[measured].reset_index()

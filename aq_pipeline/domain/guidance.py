@@ -14,6 +14,21 @@ from aq_pipeline.domain.variables import VARIABLES, Array
 RUN_HOURS = HORIZON + 48
 
 
+def _combine_sources(values: Array, issued: Array, sites: Array, sources: Array) -> None:
+    """Makes each run hold the newest values of all its site's sources.
+
+    Where two give a variable, the one with the longer record goes first: corrections have learnt
+    that model's bias, and must not be fed the other's in turns.
+    """
+    newest: dict[str, dict[str, tuple[int, Array]]] = {}
+    for run, (time, site, source) in enumerate(zip(issued, sites, sources, strict=True)):
+        own = newest.setdefault(site, {})
+        own[source] = (time, values[run].copy())
+        for then, given in reversed(own.values()):
+            ahead = given[(time - then) // MICROSECONDS_PER_HOUR :]
+            np.copyto(values[run, : len(ahead)], ahead, where=np.isfinite(ahead))
+
+
 @dataclass(frozen=True)
 class Guidance:
     """Runs of single sites, in order of issue. `values` is runs by hours by variables."""
@@ -31,11 +46,17 @@ class Guidance:
         issued = microseconds(table["issued_at"])
         step = (microseconds(table["time"]) - issued) // MICROSECONDS_PER_HOUR
         sites = table["site"].astype(str).to_numpy(str)
-        run = pd.MultiIndex.from_arrays([issued, sites]).factorize(sort=True)[0]
+        sources = (
+            table["source"].astype(str).to_numpy(str)
+            if "source" in table
+            else np.full(len(table), "")
+        )
+        run = pd.MultiIndex.from_arrays([issued, sites, sources]).factorize(sort=True)[0]
         first = np.unique(run, return_index=True)[1]
         kept = (step >= 0) & (step <= RUN_HOURS)
         values = np.full((len(first), RUN_HOURS + 1, len(variables)), np.nan, np.float32)
         values[run[kept], step[kept]] = table[list(variables)].to_numpy()[kept]
+        _combine_sources(values, issued[first], sites[first], sources[first])
         return cls(variables, sites[first], issued[first], values)
 
     def issued_by(self, as_of: pd.Timestamp) -> "Guidance":

@@ -55,7 +55,7 @@ _FLAGGED = _VALUES | {flag_column(name): pa.uint8() for name in VARIABLES}
 SCHEMAS = {
     "readings": Schema(_HOURLY, _VALUES, bounded=False),
     "daily_readings": Schema({"site": TEXT, "date": pa.timestamp("us")}, _VALUES),
-    "guidance": Schema({"site": TEXT, "issued_at": TIME, "time": TIME}, _VALUES),
+    "guidance": Schema({"source": TEXT, "site": TEXT, "issued_at": TIME, "time": TIME}, _VALUES),
     "observations": Schema(_HOURLY, _FLAGGED),
     "imputed": Schema(_HOURLY, _FLAGGED),
     "features": Schema(_HOURLY, _FLAGGED | {normal_column(p): pa.float32() for p in POLLUTANTS}),

@@ -43,6 +43,7 @@ def official_scores(observed: pd.DataFrame, forecast: pd.DataFrame) -> dict[str,
     heavy = truth > HEAVY_ABOVE
     return {
         "days": int(cases.sum()),
+        "aqi_mae": _share(np.abs(predicted - truth), cases & np.isfinite(predicted)),
         "aqi_range": _share(range_hit(truth, predicted), cases),
         "level": _share(levels, cases),
         "chief_pollutant": _share(same_chief, truth > 50),

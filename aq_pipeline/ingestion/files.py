@@ -115,3 +115,7 @@ def unpack(name: str, content: bytes, depth: int = 0) -> Iterator[Member]:
             yield Member(name, content)
     except (UserError, *_DAMAGED) as error:
         yield Member(name, fault=f"cannot be unpacked: {error}")
+
+
+def is_netcdf(content: bytes) -> bool:
+    return content.startswith((b"\x89HDF\r\n", b"CDF\x01", b"CDF\x02", b"CDF\x05"))

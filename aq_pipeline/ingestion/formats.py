@@ -1,11 +1,14 @@
 """Recognises a file's format from its content, and reads it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from aq_pipeline.domain.errors import UserError
+from aq_pipeline.domain.sites import Site
 from aq_pipeline.domain.time import DAY
 from aq_pipeline.ingestion.containers import open_sheets
 from aq_pipeline.ingestion.files import Member
@@ -94,3 +97,22 @@ def read_member(member: Member, zone: str) -> FileReport:
         if any(sheet.headings) or report.format:
             report.problems += describe_faults(sheet)
     return report
+
+
+def read_grid(member: Member, zone: str, sites: Sequence[Site], mapping: Path | None) -> FileReport:
+    """A NetCDF file as guidance at the sites."""
+    # xarray takes a quarter of a second to import, which tables should not pay.
+    from aq_pipeline.ingestion.grid_sampling import guidance_at_sites
+    from aq_pipeline.ingestion.model_output import load_mapping, read_model_output
+
+    try:
+        output = read_model_output(member.content, load_mapping(mapping) if mapping else None, zone)
+        readings = Readings("guidance", guidance_at_sites(output, sites))
+    except UserError as error:
+        return FileReport(member.name, problems=[f"{member.name}: {error}"])
+    notes = (
+        []
+        if output.available_at
+        else [f"{member.name}: it states no start, so it is not used as a forecast"]
+    )
+    return FileReport(member.name, "netcdf", [readings], notes=notes)

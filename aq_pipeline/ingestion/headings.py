@@ -28,6 +28,7 @@ _KEYS = {
     "day": ("day", "日"),
     "hour": ("hour", "小时", "时", "时次"),
     "type": ("type", "类型"),
+    "source": ("source", "模式"),
     "so2_24h": ("so224h",),
     "precipitation_3h": ("pre3h",),
     "o3": ("o31h",),
@@ -57,13 +58,28 @@ _CONVERSIONS: dict[str, dict[str, tuple[float, float]]] = {
     "m": {"m": (1, 0)},
     "W/m²": {"wm2": (1, 0)},
 }
+_CONVERSIONS["µg/m³"]["kgm3"], _CONVERSIONS["mg/m³"]["kgm3"] = (1e9, 0), (1e6, 0)
+_MIXING_RATIOS = {
+    "ppm": 1e-6,
+    "ppmv": 1e-6,
+    "ppb": 1e-9,
+    "ppbv": 1e-9,
+    "molmol1": 1,
+    "molmol": 1,
+    "kgkg1": 1,
+    "kgkg": 1,
+}
+_MOLAR_MASSES = {"so2": 64.066, "no2": 46.006, "co": 28.010, "o3": 47.998}
+_AIR_MOLAR_MASS = 28.965
+# China reports gases at 298.15 K and 1013.25 hPa.
+_MOLES_PER_M3 = 40.874
 _UNIT_AT_END = re.compile(
     r"[(\[](.*)[)\]]$|[\s_/]((?:[umμ]g|km|m)[/_ ]?(?:m\^?-?3|h|s)|hpa|%|°c|utc)$"
 )
 
 
 def _letters(text: str) -> str:
-    return re.sub(r"[^\w%]|_", "", text.replace("μ", "u"))
+    return re.sub(r"[^\w%]|_", "", unicodedata.normalize("NFKC", text).lower().replace("μ", "u"))
 
 
 @cache
@@ -81,8 +97,7 @@ def is_known(heading: str) -> bool:
 
 
 def is_unit(text: str) -> bool:
-    spelling = _letters(unicodedata.normalize("NFKC", text).lower())
-    return any(spelling in known for known in _CONVERSIONS.values())
+    return any(_letters(text) in known for known in _CONVERSIONS.values())
 
 
 def conversion(variable: str, unit: str) -> tuple[float, float]:
@@ -90,6 +105,12 @@ def conversion(variable: str, unit: str) -> tuple[float, float]:
     stored, spelling = VARIABLES[variable].unit, _letters(unit)
     if not spelling or read_heading(unit)[0] == variable:
         return 1, 0
+    if variable in _MOLAR_MASSES and spelling in _MIXING_RATIOS:
+        per_mole = (
+            _MOLAR_MASSES[variable] if spelling.startswith(("pp", "mol")) else _AIR_MOLAR_MASS
+        )
+        micrograms = _MIXING_RATIOS[spelling] * per_mole * _MOLES_PER_M3 * 1e6
+        return micrograms * _CONVERSIONS[stored]["ugm3"][0], 0
     if spelling not in _CONVERSIONS[stored]:
         raise UserError(f"{variable} is in {unit!r}, which is not understood; give it in {stored}")
     return _CONVERSIONS[stored][spelling]

@@ -8,7 +8,9 @@ from aq_pipeline.domain.errors import TooLittleDataError
 from aq_pipeline.domain.forecaster import LEADS, Forecaster, Learnt, without_interval
 from aq_pipeline.domain.history import History, Target
 from aq_pipeline.domain.series import carry_forward, same_hour_rows
+from aq_pipeline.domain.time import WEEK_HOURS
 from aq_pipeline.domain.variables import Array
+from aq_pipeline.features.correction_inputs import CorrectionInputs
 
 
 class Persistence(Forecaster):
@@ -47,8 +49,17 @@ class RawGuidance(Yesterday):
         return Learnt()
 
     def forecast(self, history: History, issue_rows: Array) -> Array:
-        (target,) = self.targets
-        run, age = history.guidance.latest_runs(target.site, history.times[issue_rows])
-        values = history.guidance.read(run[:, None], age[:, None] + LEADS, [target.pollutant])
-        values = without_interval(values[..., 0])
+        source = CorrectionInputs(history, self.targets[0])
+        values = source.guidance(issue_rows[:, None], LEADS, source.target.pollutant)[..., 0]
+        values = without_interval(np.maximum(values + self._bias(source)[issue_rows, None], 0))
         return np.where(np.isnan(values), super().forecast(history, issue_rows), values)
+
+    def _bias(self, source: CorrectionInputs) -> Array:
+        return np.zeros(len(source.history.times))
+
+
+class BiasCorrected(RawGuidance):
+    """The numerical run plus its mean error over the last week, as forecasting centres do it."""
+
+    def _bias(self, source: CorrectionInputs) -> Array:
+        return np.nan_to_num(source.guidance_error(WEEK_HOURS, logs=False))

@@ -4,9 +4,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from aq_pipeline.domain.explanation import Explanation
 from aq_pipeline.domain.forecaster import Learnt
+from aq_pipeline.domain.history import History
 from aq_pipeline.domain.variables import Array
-from aq_pipeline.models.tabular import TabularForecaster
+from aq_pipeline.models.tabular import GROUPS_TO_LEADS, TabularForecaster
+from aq_pipeline.models.trees import tree_arrays, tree_contributions, tree_outputs
 
 
 class _Linear(TabularForecaster):
@@ -63,34 +66,20 @@ class _Forest(TabularForecaster):
         # Equal spread, or the far leads alone would decide every split.
         spread = outputs.std(axis=0) + 1e-6
         forest = getattr(ensemble, cls.estimator)(**cls.settings, random_state=0)
-        trees = [each.tree_ for each in forest.fit(inputs, outputs / spread).estimators_]
-        roots = np.cumsum([0] + [tree.node_count for tree in trees[:-1]])
-        children = [
-            np.column_stack([tree.children_left, tree.children_right]) + root
-            for tree, root in zip(trees, roots, strict=True)
-        ]
-        arrays = {
-            "roots": roots,
-            "children": np.concatenate(children).astype(np.int32),
-            "feature": np.concatenate([tree.feature for tree in trees]).astype(np.int16),
-            "threshold": np.concatenate([tree.threshold for tree in trees]),
-            "value": (np.concatenate([tree.value[..., 0] for tree in trees]) * spread).astype(
-                np.float32
-            ),
-        }
-        return Learnt(arrays, dict(cls.settings))
+        trees = forest.fit(inputs, outputs / spread).estimators_
+        return Learnt(tree_arrays(trees, spread / len(trees)), dict(cls.settings))
 
     def predict_table(self, inputs: Array) -> Array:
-        trees = self.learnt.arrays
-        inputs = inputs.astype(np.float32)
-        nodes = np.tile(trees["roots"], (len(inputs), 1))
-        # scikit-learn marks a leaf with a negative feature.
-        while (inner := (feature := trees["feature"][nodes]) >= 0).any():
-            values = np.take_along_axis(inputs, np.maximum(feature, 0), axis=1)
-            side = (values > trees["threshold"][nodes]).astype(int)
-            nodes = np.where(inner, trees["children"][nodes, side], nodes)
-        outputs: Array = trees["value"][nodes].mean(axis=1)
-        return outputs
+        return tree_outputs(self.learnt.arrays, inputs)
+
+    def explain(self, history: History, issue_rows: Array, lead: int) -> Explanation:
+        inputs, guess = self.inputs_and_guess(history, issue_rows)
+        shares, expected = tree_contributions(
+            self.learnt.arrays, inputs, GROUPS_TO_LEADS[:, lead - 1]
+        )
+        return Explanation(
+            self.learnt.parameters["inputs"], inputs, shares, guess[:, lead - 1] + expected
+        )
 
 
 class RandomForestModel(_Forest):

@@ -19,7 +19,7 @@ MIN_WINDOWS = 72
 # One output per group of leads; the leads in between are interpolated.
 _GROUPS = list(pairwise((0, 1, 2, 3, 6, 12, 18, 24, 36, 48, 72, HORIZON)))
 _CENTRES = [(start + 1 + end) / 2 for start, end in _GROUPS]
-_GROUPS_TO_LEADS = np.stack([np.interp(LEADS, _CENTRES, row) for row in np.eye(len(_GROUPS))])
+GROUPS_TO_LEADS = np.stack([np.interp(LEADS, _CENTRES, row) for row in np.eye(len(_GROUPS))])
 
 
 class TabularForecaster(Forecaster):
@@ -49,12 +49,13 @@ class TabularForecaster(Forecaster):
         learnt.parameters |= {"inputs": list(table), "mean": mean, "windows": int(complete.sum())}
         return learnt
 
-    def forecast(self, history: History, issue_rows: Array) -> Array:
-        (target,) = self.targets
-        city, parameters = CityInputs(history, target), self.learnt.parameters
+    def inputs_and_guess(self, history: History, issue_rows: Array) -> tuple[Array, Array]:
+        city, parameters = CityInputs(history, self.targets[0]), self.learnt.parameters
         table = city.table(issue_rows)
-        correction = self.predict_table(
-            np.column_stack([table[name] for name in parameters["inputs"]])
-        )
-        logs = city.first_guess(issue_rows, parameters["mean"]) + correction @ _GROUPS_TO_LEADS
-        return without_interval(from_model_scale(target.pollutant, logs))
+        inputs = np.column_stack([table[name] for name in parameters["inputs"]])
+        return inputs, city.first_guess(issue_rows, parameters["mean"])
+
+    def forecast(self, history: History, issue_rows: Array) -> Array:
+        inputs, guess = self.inputs_and_guess(history, issue_rows)
+        logs = guess + self.predict_table(inputs) @ GROUPS_TO_LEADS
+        return without_interval(from_model_scale(self.targets[0].pollutant, logs))

@@ -141,6 +141,10 @@ class Registry:
             scores,
         )
 
+    def attach(self, version: Version, files: list[Path], folder: str) -> None:
+        for file in files:
+            self.client.log_artifact(version.run_id, str(file), folder)
+
     def promote(self, version: Version) -> None:
         self.client.set_registered_model_alias(version.name, ALIAS, str(version.version))
 

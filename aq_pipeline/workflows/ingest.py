@@ -10,11 +10,13 @@ from typing import Any
 import pandas as pd
 
 from aq_pipeline.domain.errors import UserError
-from aq_pipeline.ingestion.files import Member, files_under, read_file, unpack
-from aq_pipeline.ingestion.formats import FileReport, read_member
+from aq_pipeline.domain.sites import cities
+from aq_pipeline.ingestion.files import Member, files_under, is_netcdf, read_file, unpack
+from aq_pipeline.ingestion.formats import FileReport, read_grid, read_member
 from aq_pipeline.simulation.files import SIMULATED_MARK
 from aq_pipeline.storage.atomic import write_bytes
 from aq_pipeline.storage.lake import Lake
+from aq_pipeline.storage.tables import fingerprint
 from aq_pipeline.workflows.observations import refresh_observations
 from aq_pipeline.workflows.progress import track
 from aq_pipeline.workflows.readings import PendingReadings
@@ -56,8 +58,8 @@ def _members(paths: Sequence[Path], lake: Lake) -> Iterator[tuple[Member, bytes]
 class _Ingestion:
     """The manifest is written after the readings, so an interrupted ingestion is simply redone."""
 
-    def __init__(self, lake: Lake) -> None:
-        self.lake = lake
+    def __init__(self, lake: Lake, mapping: Path | None) -> None:
+        self.lake, self.mapping = lake, mapping
         self.summary = IngestSummary()
         self.manifest: dict[str, dict[str, Any]] = lake.read(MANIFEST, {})
         self.names = {entry["name"] for entry in self.manifest.values()}
@@ -65,16 +67,21 @@ class _Ingestion:
         self.last_kept: tuple[bytes | None, str] = (None, "")
 
     def add(self, member: Member, outer: bytes) -> None:
-        sha256 = hashlib.sha256(member.content).hexdigest()
+        sha256, is_grid = hashlib.sha256(member.content).hexdigest(), is_netcdf(member.content)
+        if is_grid:
+            # The same grid gives other readings at other sites, or under another mapping.
+            sites = [self.lake.region.locate(site) for site in self.lake.site_ids() or cities()]
+            sha256 += "-" + fingerprint(sites, self.mapping and read_file(self.mapping))
         if sha256 in self.manifest:
             self.summary.already_known += 1
             self.summary.problems += self.manifest[sha256]["problems"]
             return
-        report = read_member(member, self.lake.zone)
-        if (
-            report.format
-            and member.content.startswith(SIMULATED_MARK.encode()) != self.lake.simulated
-        ):
+        zone = self.lake.zone
+        report = (
+            read_grid(member, zone, sites, self.mapping) if is_grid else read_member(member, zone)
+        )
+        is_simulated = member.content.startswith(SIMULATED_MARK.encode())
+        if report.format and not is_grid and is_simulated != self.lake.simulated:
             report = FileReport(member.name, problems=[f"{member.name}: {_NO_MIXING}"])
         self.summary.problems += report.problems
         self.summary.notes += report.notes
@@ -113,11 +120,11 @@ class _Ingestion:
         self.lake.write(MANIFEST, self.manifest)
 
 
-def ingest(lake: Lake, paths: Sequence[Path]) -> IngestSummary:
+def ingest(lake: Lake, paths: Sequence[Path], mapping: Path | None = None) -> IngestSummary:
     """Later files supersede earlier ones. A file that the lake has seen changes nothing."""
     with lake.lock("data"):
         lake.save()
-        ingestion = _Ingestion(lake)
+        ingestion = _Ingestion(lake, mapping)
         for member, outer in track(_members(paths, lake), "Reading files", None if paths else 0):
             ingestion.add(member, outer)
         ingestion.write()

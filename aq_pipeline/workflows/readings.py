@@ -45,7 +45,9 @@ def _merge_hourly(batches: list[_Batch], times: pd.DatetimeIndex) -> pd.DataFram
 def _merge_rows(batches: list[_Batch]) -> pd.DataFrame:
     keys = sorted(str(name) for name in batches[0].table if name not in VARIABLES)
     tables = [
-        batch.table.astype({"site": str}).fillna(np.inf if batch.corrects else np.nan)
+        batch.table.astype({key: str for key in keys if key in ("site", "source")}).fillna(
+            np.inf if batch.corrects else np.nan
+        )
         for batch in batches
     ]
     return pd.concat(tables).groupby(keys).last().replace(np.inf, np.nan).reset_index()

@@ -59,6 +59,7 @@ def read(sheet: Sheet, zone: str) -> Readings:
         if period != "time":
             raise UserError("guidance needs a time column")
         kind, keys["issued_at"] = "guidance", read_stamps(sheet, ("issued_at",), zone, zone)
+        keys["source"] = sheet.names("source", str.lower) if sheet.has("source") else "unnamed"
     keys["site"] = _sites(sheet, hourly=kind == "readings")
     values = read_variables(sheet)
     if period == "time":

@@ -1,0 +1,1 @@
+"""Corrections of a numerical forecast: XGBoost-SMOTE and what it is compared with."""

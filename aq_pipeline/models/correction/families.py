@@ -1,0 +1,174 @@
+"""A corrector for each forecast day of one city and pollutant."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+import xgboost
+
+from aq_pipeline.domain.errors import TooLittleDataError
+from aq_pipeline.domain.explanation import Explanation
+from aq_pipeline.domain.forecaster import LEADS, Forecaster, Learnt, without_interval
+from aq_pipeline.domain.history import History, Target
+from aq_pipeline.domain.series import rows_at
+from aq_pipeline.domain.time import HORIZON
+from aq_pipeline.domain.variables import Array, from_model_scale, to_model_scale
+from aq_pipeline.features.correction_inputs import CorrectionInputs
+from aq_pipeline.models.correction import regressors
+from aq_pipeline.models.correction.method import Examples, Fitted, search
+
+DAYS = HORIZON // 24
+ROWS_PER_DAY = 4000
+MIN_ROWS = 100
+# Rows without guidance are kept to this weight, enough to learn what to do when a run is late.
+UNGUIDED_WEIGHT = 0.1
+SEARCH_AGAIN_AFTER = pd.Timedelta(days=90)
+
+
+class Correction(Forecaster):
+    regressor: ClassVar[regressors.Regressor] = regressors.XGBOOST
+    smote: ClassVar[bool] = False
+    # Whether it also takes observations. The paper's models take the numerical forecast alone.
+    extended: ClassVar[bool] = False
+
+    @classmethod
+    def table(
+        cls, source: CorrectionInputs, rows: Array, leads: Array, mean: float
+    ) -> tuple[dict[str, Array], Array, Array]:
+        """The inputs, the forecast behind the indicator, and the logs that are corrected."""
+        pollutant = source.target.pollutant
+        forecast = source.guidance(rows, leads, pollutant)[:, 0]
+        if not cls.extended:
+            return source.paper(rows, leads), forecast, np.full(len(rows), mean)
+        inputs = source.extended(rows, leads, mean)
+        guess = inputs["first_guess"]
+        return (
+            inputs,
+            np.where(np.isnan(forecast), from_model_scale(pollutant, guess), forecast),
+            guess,
+        )
+
+    @classmethod
+    def examples(cls, source: CorrectionInputs, mean: float) -> Examples:
+        """Measured outcomes at random issues and leads, equally many for each forecast day."""
+        history, target, random = source.history, source.target, np.random.default_rng(0)
+        logs = to_model_scale(
+            target.pollutant, history.series(history.measured, target.site, target.pollutant)
+        )
+        rows = random.choice(
+            np.flatnonzero(np.isfinite(logs)), 5 * DAYS * min(ROWS_PER_DAY, 2 * len(logs))
+        )
+        leads = random.integers(1, HORIZON + 1, len(rows))
+        guided = np.isfinite(source.guidance(rows, leads, target.pollutant)[:, 0])
+        if not (cls.extended or guided.any()):
+            raise TooLittleDataError("no guidance")
+        kept = []
+        for day in range(DAYS):
+            own = np.isfinite(rows_at(logs, rows + leads)) & ((leads - 1) // 24 == day)
+            if own.sum() < MIN_ROWS:
+                raise TooLittleDataError(f"{np.isfinite(logs).sum()} hours of data")
+            if (own & guided).sum() >= MIN_ROWS:
+                own &= guided | (random.random(len(rows)) < UNGUIDED_WEIGHT)
+            kept.append(np.flatnonzero(own)[:ROWS_PER_DAY])
+        rows, leads = rows[np.concatenate(kept)], leads[np.concatenate(kept)]
+        inputs, forecast, guess = cls.table(source, rows, leads, mean)
+        return Examples(inputs, forecast, logs[rows + leads] - guess, rows, rows + leads)
+
+    @classmethod
+    def learn(cls, history: History, targets: Sequence[Target], previous: Learnt | None) -> Learnt:
+        (target,) = targets
+        measured = history.series(history.measured, target.site, target.pollutant)
+        mean = float(np.nanmean(to_model_scale(target.pollutant, measured)))
+        examples = cls.examples(CorrectionInputs(history, target), mean)
+        days = [
+            examples.where((examples.valid - examples.issued - 1) // 24 == day)
+            for day in range(DAYS)
+        ]
+        offered = sorted(
+            name for name, values in examples.inputs.items() if np.isfinite(values).any()
+        )
+        found = previous.parameters["search"] if previous else None
+        if (
+            not found
+            or found["among"] != offered
+            or history.as_of - pd.Timestamp(found["at"]) > SEARCH_AGAIN_AFTER
+        ):
+            # The first day has observations to lean on; the second stands for all the later ones.
+            first, later = (search(cls.regressor, day, cls.smote) for day in days[:2])
+            found = {
+                "at": history.as_of.isoformat(),
+                "among": offered,
+                "days": [first, *[later] * (DAYS - 1)],
+            }
+        arrays = {
+            f"{number}.{name}": array
+            for number, (day, choice) in enumerate(zip(days, found["days"], strict=True))
+            for name, array in Fitted.fit(cls.regressor, day, choice, cls.smote).arrays.items()
+        }
+        guided = (
+            "yes" if examples.inputs["has_guidance"].any() else "none; it runs from observations"
+        )
+        return Learnt(arrays, {"mean": mean, "search": found, "guidance": guided})
+
+    def _day(self, number: int) -> Fitted:
+        arrays = {k[2:]: v for k, v in self.learnt.arrays.items() if k.startswith(f"{number}.")}
+        return Fitted(
+            self.regressor, self.learnt.parameters["search"]["days"][number]["inputs"], arrays
+        )
+
+    def forecast(self, history: History, issue_rows: Array) -> Array:
+        (target,) = self.targets
+        rows, leads = issue_rows.repeat(HORIZON), np.tile(LEADS, len(issue_rows))
+        inputs, forecast, logs = self.table(
+            CorrectionInputs(history, target), rows, leads, self.learnt.parameters["mean"]
+        )
+        logs = logs.copy()
+        for day in range(DAYS):
+            own = (leads - 1) // 24 == day
+            logs[own] += self._day(day).predict(
+                {k: v[own] for k, v in inputs.items()}, forecast[own]
+            )
+        return without_interval(from_model_scale(target.pollutant, logs.reshape(-1, HORIZON)))
+
+
+class Xgboost(Correction):
+    extended = True
+
+    def explain(self, history: History, issue_rows: Array, lead: int) -> Explanation:
+        source, fitted = CorrectionInputs(history, self.targets[0]), self._day((lead - 1) // 24)
+        inputs, forecast, guess = self.table(
+            source, issue_rows, np.full(len(issue_rows), lead), self.learnt.parameters["mean"]
+        )
+        scaled = fitted.scaled(inputs, forecast)
+        shares = regressors.booster_of(fitted.model).predict(
+            xgboost.DMatrix(scaled), pred_contribs=True
+        )
+        shown = np.column_stack(
+            [*(inputs.get(name, forecast * np.nan) for name in fitted.names), scaled[:, -1]]
+        )
+        return Explanation([*fitted.names, "hpi"], shown, shares[:, :-1], guess + shares[:, -1])
+
+
+class XgboostSmote(Xgboost):
+    smote = True
+
+
+class XgboostSmoteAsPublished(Correction):
+    smote = True
+
+
+class Linear(Correction):
+    regressor = regressors.LINEAR
+
+
+class Perceptron(Correction):
+    regressor = regressors.PERCEPTRON
+
+
+class Forest(Correction):
+    regressor = regressors.FOREST
+
+
+class Boosting(Correction):
+    regressor = regressors.BOOSTING

@@ -1,0 +1,95 @@
+"""Regressors whose whole state is arrays."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xgboost
+
+from aq_pipeline.domain.variables import Array
+from aq_pipeline.models.trees import tree_arrays, tree_outputs
+
+Arrays = Mapping[str, Array]
+Settings = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Regressor:
+    fit: Callable[[Array, Array, Settings], dict[str, Array]]
+    predict: Callable[[Arrays, Array], Array]
+    # What the search chooses among.
+    candidates: tuple[Settings, ...] = ({},)
+
+
+def _fit_xgboost(inputs: Array, outputs: Array, settings: Settings) -> dict[str, Array]:
+    fixed = {"nthread": 1, "max_bin": 32, "subsample": 0.7, "colsample_bynode": 0.4, "seed": 0}
+    chosen = {name: value for name, value in settings.items() if name != "trees"}
+    booster = xgboost.train(
+        fixed | chosen, xgboost.DMatrix(inputs, outputs, nthread=1), settings["trees"]
+    )
+    return {"booster": np.frombuffer(booster.save_raw("ubj"), np.uint8)}
+
+
+def booster_of(arrays: Arrays) -> xgboost.Booster:
+    return xgboost.Booster({"nthread": 1}, model_file=bytearray(arrays["booster"].tobytes()))
+
+
+def _fit_linear(inputs: Array, outputs: Array, settings: Settings) -> dict[str, Array]:
+    from sklearn.linear_model import LinearRegression
+
+    fitted = LinearRegression().fit(inputs, outputs)
+    return {"weights0": fitted.coef_[:, None], "bias0": np.array([fitted.intercept_])}
+
+
+def _fit_perceptron(inputs: Array, outputs: Array, settings: Settings) -> dict[str, Array]:
+    from sklearn.neural_network import MLPRegressor
+
+    # The limit on epochs is the regularisation, so reaching it is no fault.
+    with warnings.catch_warnings(action="ignore"):
+        fitted = MLPRegressor(
+            hidden_layer_sizes=(32,), learning_rate_init=0.01, max_iter=20, random_state=0
+        )
+        fitted.fit(inputs, outputs)
+    layers = {"weights": fitted.coefs_, "bias": fitted.intercepts_}
+    return {
+        f"{name}{n}": array for name, arrays in layers.items() for n, array in enumerate(arrays)
+    }
+
+
+def _through_layers(arrays: Arrays, inputs: Array) -> Array:
+    for layer in range(len(arrays) // 2):
+        inputs = (inputs.clip(0) if layer else inputs) @ arrays[f"weights{layer}"] + arrays[
+            f"bias{layer}"
+        ]
+    return inputs[:, 0]
+
+
+def _fit_forest(inputs: Array, outputs: Array, settings: Settings) -> dict[str, Array]:
+    from sklearn.ensemble import RandomForestRegressor
+
+    forest = RandomForestRegressor(40, min_samples_leaf=10, max_features=0.3, random_state=0)
+    return tree_arrays(forest.fit(inputs, outputs).estimators_, 1 / forest.n_estimators)
+
+
+def _fit_boosting(inputs: Array, outputs: Array, settings: Settings) -> dict[str, Array]:
+    from sklearn.ensemble import GradientBoostingRegressor
+
+    boosting = GradientBoostingRegressor(init="zero", max_features=0.3, random_state=0)
+    return tree_arrays(boosting.fit(inputs, outputs).estimators_[:, 0], boosting.learning_rate)
+
+
+XGBOOST = Regressor(
+    _fit_xgboost,
+    lambda arrays, inputs: np.asarray(booster_of(arrays).inplace_predict(inputs)),
+    (
+        {"trees": 30, "eta": 0.07, "max_depth": 3, "min_child_weight": 100},
+        {"trees": 50, "eta": 0.08, "max_depth": 4, "min_child_weight": 40},
+        {"trees": 90, "eta": 0.06, "max_depth": 5, "min_child_weight": 20},
+    ),
+)
+LINEAR = Regressor(_fit_linear, _through_layers)
+PERCEPTRON = Regressor(_fit_perceptron, _through_layers)
+FOREST = Regressor(_fit_forest, lambda arrays, inputs: tree_outputs(arrays, inputs)[:, 0])
+BOOSTING = Regressor(_fit_boosting, FOREST.predict)
