@@ -68,7 +68,8 @@ def random_split(pairs, runs, pollutant):
     order = np.arange(len(rows))
     examples = Examples(inputs, fields[pollutant], rows["observed"].to_numpy(), order, order)
     is_test = np.random.default_rng(0).random(len(rows)) < 0.25
-    choice = {"inputs": list(inputs), "settings": {"trees": 300, "eta": 0.1, "max_depth": 8}}
+    settings = {"trees": 300, "eta": 0.1, "max_depth": 8, "objective": "reg:squarederror"}
+    choice = {"inputs": list(inputs), "settings": settings}
     test = examples.where(is_test)
     value = Fitted.fit(XGBOOST, examples.where(~is_test), choice, smote=True).predict(
         test.inputs, test.forecast

@@ -24,7 +24,9 @@ class Regressor:
 
 
 def _fit_xgboost(inputs: Array, outputs: Array, settings: Settings) -> dict[str, Array]:
-    fixed = {"nthread": 1, "max_bin": 32, "subsample": 0.7, "colsample_bynode": 0.4, "seed": 0}
+    fixed: dict[str, Any] = {"nthread": 1, "max_bin": 32, "subsample": 0.7, "colsample_bynode": 0.4, "seed": 0}
+    # Nearly the absolute error, so that a spike does not move the forecast of a normal hour.
+    fixed |= {"objective": "reg:pseudohubererror", "huber_slope": 0.3, "base_score": 0}
     chosen = {name: value for name, value in settings.items() if name != "trees"}
     booster = xgboost.train(
         fixed | chosen, xgboost.DMatrix(inputs, outputs, nthread=1), settings["trees"]
@@ -84,9 +86,9 @@ XGBOOST = Regressor(
     _fit_xgboost,
     lambda arrays, inputs: np.asarray(booster_of(arrays).inplace_predict(inputs)),
     (
-        {"trees": 30, "eta": 0.07, "max_depth": 3, "min_child_weight": 100},
-        {"trees": 50, "eta": 0.08, "max_depth": 4, "min_child_weight": 40},
-        {"trees": 90, "eta": 0.06, "max_depth": 5, "min_child_weight": 20},
+        {"trees": 30, "eta": 0.07, "max_depth": 3, "min_child_weight": 33},
+        {"trees": 50, "eta": 0.08, "max_depth": 4, "min_child_weight": 13},
+        {"trees": 90, "eta": 0.06, "max_depth": 5, "min_child_weight": 7},
     ),
 )
 LINEAR = Regressor(_fit_linear, _through_layers)
