@@ -38,18 +38,17 @@ def ingest_with_the_product():
 
 
 def ingest_with_pandas():
+    """Reshaping once, after reading every file, is pandas' quickest way."""
     days = []
     for path in sorted(CITY_FILES.glob("*.zip")):
         with zipfile.ZipFile(path) as archive:
             for name in archive.namelist():
                 day = pd.read_csv(archive.open(name))
-                day = day[day["type"].isin(["PM2.5", "PM10", "SO2", "NO2", "CO", "O3"])]
-                long = day.melt(["date", "hour", "type"], var_name="site")
-                days.append(
-                    long.pivot(index=["site", "date", "hour"], columns="type", values="value")
-                )
+                days.append(day[day["type"].isin(["PM2.5", "PM10", "SO2", "NO2", "CO", "O3"])])
+    long = pd.concat(days).melt(["date", "hour", "type"], var_name="site")
+    table = long.pivot(index=["site", "date", "hour"], columns="type", values="value")
     with tempfile.TemporaryDirectory() as folder:
-        pd.concat(days).to_parquet(Path(folder) / "observations.parquet")
+        table.to_parquet(Path(folder) / "observations.parquet")
 
 
 def peer_seconds(peer, step):

@@ -5,7 +5,6 @@ from typing import ClassVar
 
 import numpy as np
 import pandas as pd
-import xgboost
 
 from aq_pipeline.domain.errors import TooLittleDataError
 from aq_pipeline.domain.explanation import Explanation
@@ -42,12 +41,11 @@ class Correction(Forecaster):
         if not cls.extended:
             return source.paper(rows, leads), forecast, np.full(len(rows), mean)
         inputs = source.extended(rows, leads, mean)
-        guess = inputs["first_guess"]
-        return (
-            inputs,
-            np.where(np.isnan(forecast), from_model_scale(pollutant, guess), forecast),
-            guess,
-        )
+        guess, guided = inputs["first_guess"], np.isfinite(forecast)
+        # Guidance says more of later hours than the past weeks do, so there they count for half.
+        towards_mean = guided * (1 - np.exp(-leads / 12)) / 2
+        forecast = np.where(guided, forecast, from_model_scale(pollutant, guess))
+        return inputs, forecast, guess + towards_mean * (mean - guess)
 
     @classmethod
     def examples(cls, source: CorrectionInputs, mean: float) -> Examples:
@@ -141,13 +139,11 @@ class Xgboost(Correction):
             source, issue_rows, np.full(len(issue_rows), lead), self.learnt.parameters["mean"]
         )
         scaled = fitted.scaled(inputs, forecast)
-        shares = regressors.booster_of(fitted.model).predict(
-            xgboost.DMatrix(scaled), pred_contribs=True
-        )
+        shares, expected = regressors.xgboost_contributions(fitted.model, scaled)
         shown = np.column_stack(
             [*(inputs.get(name, forecast * np.nan) for name in fitted.names), scaled[:, -1]]
         )
-        return Explanation([*fitted.names, "hpi"], shown, shares[:, :-1], guess + shares[:, -1])
+        return Explanation([*fitted.names, "hpi"], shown, shares, guess + expected)
 
 
 class XgboostSmote(Xgboost):

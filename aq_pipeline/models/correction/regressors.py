@@ -15,6 +15,19 @@ Arrays = Mapping[str, Array]
 Settings = Mapping[str, Any]
 
 
+_XGBOOST_SETTINGS: dict[str, Any] = {
+    # Nearly the absolute error, so that a spike does not move the forecast of a normal hour.
+    "objective": "reg:pseudohubererror",
+    "huber_slope": 0.3,
+    "max_bin": 32,
+    "subsample": 0.7,
+    "colsample_bynode": 0.4,
+    "nthread": 1,
+    "seed": 0,
+    "verbosity": 0,
+}
+
+
 @dataclass(frozen=True)
 class Regressor:
     fit: Callable[[Array, Array, Settings], dict[str, Array]]
@@ -24,18 +37,38 @@ class Regressor:
 
 
 def _fit_xgboost(inputs: Array, outputs: Array, settings: Settings) -> dict[str, Array]:
-    fixed: dict[str, Any] = {"nthread": 1, "max_bin": 32, "subsample": 0.7, "colsample_bynode": 0.4, "seed": 0}
-    # Nearly the absolute error, so that a spike does not move the forecast of a normal hour.
-    fixed |= {"objective": "reg:pseudohubererror", "huber_slope": 0.3, "base_score": 0}
-    chosen = {name: value for name, value in settings.items() if name != "trees"}
+    """With `ridge` in the settings, the trees start from a linear fit, which can extrapolate."""
+    chosen = dict(settings)
+    trees, ridge = chosen.pop("trees"), chosen.pop("ridge", None)
+    centre, slopes = inputs.mean(axis=0), np.zeros(inputs.shape[1])
+    if ridge:
+        from sklearn.linear_model import Ridge
+
+        slopes = Ridge(ridge * len(inputs)).fit(inputs, outputs).coef_
+    rest = xgboost.DMatrix(inputs, outputs - (inputs - centre) @ slopes, nthread=1)
     booster = xgboost.train(
-        fixed | chosen, xgboost.DMatrix(inputs, outputs, nthread=1), settings["trees"]
+        _XGBOOST_SETTINGS | {"base_score": np.median(outputs)} | chosen, rest, trees
     )
-    return {"booster": np.frombuffer(booster.save_raw("ubj"), np.uint8)}
+    return {
+        "booster": np.frombuffer(booster.save_raw("ubj"), np.uint8),
+        "centre": centre,
+        "slopes": slopes,
+    }
 
 
 def booster_of(arrays: Arrays) -> xgboost.Booster:
     return xgboost.Booster({"nthread": 1}, model_file=bytearray(arrays["booster"].tobytes()))
+
+
+def _predict_xgboost(arrays: Arrays, inputs: Array) -> Array:
+    linear = (inputs - arrays["centre"]) @ arrays["slopes"]
+    return np.asarray(booster_of(arrays).inplace_predict(inputs) + linear)
+
+
+def xgboost_contributions(arrays: Arrays, inputs: Array) -> tuple[Array, Array]:
+    """SHAP values, the linear start's included, and the expected value."""
+    shares = booster_of(arrays).predict(xgboost.DMatrix(inputs), pred_contribs=True)
+    return shares[:, :-1] + (inputs - arrays["centre"]) * arrays["slopes"], shares[:, -1]
 
 
 def _fit_linear(inputs: Array, outputs: Array, settings: Settings) -> dict[str, Array]:
@@ -84,10 +117,11 @@ def _fit_boosting(inputs: Array, outputs: Array, settings: Settings) -> dict[str
 
 XGBOOST = Regressor(
     _fit_xgboost,
-    lambda arrays, inputs: np.asarray(booster_of(arrays).inplace_predict(inputs)),
+    _predict_xgboost,
     (
         {"trees": 30, "eta": 0.07, "max_depth": 3, "min_child_weight": 33},
         {"trees": 50, "eta": 0.08, "max_depth": 4, "min_child_weight": 13},
+        {"trees": 40, "eta": 0.04, "max_depth": 4, "min_child_weight": 13, "ridge": 0.02},
         {"trees": 90, "eta": 0.06, "max_depth": 5, "min_child_weight": 7},
     ),
 )

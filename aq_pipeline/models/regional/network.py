@@ -11,7 +11,7 @@ from aq_pipeline.domain.forecaster import LEADS
 from aq_pipeline.domain.time import HORIZON
 from aq_pipeline.domain.variables import POLLUTANTS
 from aq_pipeline.features.calendar import CALENDAR_INPUTS
-from aq_pipeline.models.regional.inputs import Batch
+from aq_pipeline.models.regional.inputs import TYPICAL_LEVEL, Batch
 
 HIDDEN = 256
 GUIDANCE_HIDDEN = 64
@@ -24,6 +24,8 @@ _KNOTS = (1, 2, 3, 5, 8, 12, 18, 24, 36, 48, 72, HORIZON)
 _KNOTS_TO_LEADS = np.stack([np.interp(LEADS, _KNOTS, row) for row in np.eye(len(_KNOTS))])
 # The shapes that set the interval's reach: the constant, and the normal's daily cycle.
 _WIDTH_SHAPES = [0, 2]
+# The daily cycle, and the first harmonic of the valid hour.
+_CLOCK_SHAPES = [2, 5, 6]
 _QUANTILES = (0.1, 0.5, 0.9)
 
 
@@ -66,10 +68,9 @@ class Network(nn.Module):
         self.calendar = nn.Parameter(torch.zeros(CALENDAR_INPUTS * len(POLLUTANTS)))
         if sizes.guidance:
             self.guidance_situation = nn.Linear(HIDDEN, GUIDANCE_HIDDEN)
-            self.guidance_hour = nn.Linear(
-                sizes.guidance + 4 * len(POLLUTANTS) + 1, GUIDANCE_HIDDEN
-            )
-            self.guidance_out = _zeroed(nn.Linear(GUIDANCE_HIDDEN, 2 * len(POLLUTANTS)))
+            per_hour = sizes.guidance + 5 * len(POLLUTANTS) + 1
+            self.guidance_hour = nn.Linear(per_hour, GUIDANCE_HIDDEN)
+            self.guidance_out = _zeroed(nn.Linear(GUIDANCE_HIDDEN + per_hour, 2 * len(POLLUTANTS)))
         self.register_buffer("knots_to_leads", torch.tensor(0.3 * _KNOTS_TO_LEADS).float(), False)
 
     def _kept(self, values: Tensor, share: float, rows_only: bool = False) -> Tensor:
@@ -81,15 +82,17 @@ class Network(nn.Module):
         return kept if rows_only else kept / (1 - share)
 
     def _follow_guidance(
-        self, hidden: Tensor, guidance: Tensor, median: Tensor, shapes: Tensor, leads: Tensor
+        self, hidden: Tensor, guidance: Tensor, own: Tensor, leads: Tensor
     ) -> Tensor:
-        """Corrections to the median and the width, from the guidance for each valid hour."""
-        shown = torch.cat([median[:, :, None], shapes[:, :, [2, 5, 6]]], dim=2).flatten(1, 2).mT
-        lead = typical_error(leads).expand(len(hidden), -1)[..., None] * 4
-        mixed = self.guidance_hour(torch.cat([guidance, shown, lead], dim=-1))
-        mixed = functional.gelu(mixed + self.guidance_situation(hidden)[:, None])
-        corrections: Tensor = (self.guidance_out(mixed) * guidance[..., -1:] * lead / 2).mT
-        return corrections
+        """Corrections to the median and the width, from the guidance for each valid hour.
+
+        `own` is the forecast so far, so that the two can be weighed against each other.
+        """
+        lead = typical_error(leads).expand(len(hidden), -1)[..., None] * 2
+        hour = torch.cat([guidance, own.flatten(1, 2).mT, lead], dim=-1)
+        mixed = functional.gelu(self.guidance_hour(hour) + self.guidance_situation(hidden)[:, None])
+        corrections: Tensor = self.guidance_out(torch.cat([mixed, hour], dim=-1))
+        return (corrections * guidance[..., -1:] * lead).mT
 
     def forward(self, batch: Batch) -> Tensor:
         """Rows by pollutants by leads by quantiles, on the log scale."""
@@ -117,9 +120,11 @@ class Network(nn.Module):
         width = typical_error(leads).log()
         if self.sizes.guidance:
             guidance = given["guidance"] * has_guidance[..., None]
-            shift, stretch = self._follow_guidance(hidden, guidance, median, shapes, leads).chunk(
-                2, 1
+            level = given["normal"] - median.new_tensor(TYPICAL_LEVEL)[:, None]
+            own = torch.cat(
+                [torch.stack([median, level], dim=2), shapes[:, :, _CLOCK_SHAPES]], dim=2
             )
+            shift, stretch = self._follow_guidance(hidden, guidance, own, leads).chunk(2, dim=1)
             median, width = median + shift, width + stretch
         below, above = (
             torch.exp(width + (side * shapes[:, :, _WIDTH_SHAPES]).sum(2)) for side in sides
