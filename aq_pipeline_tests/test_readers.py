@@ -120,6 +120,12 @@ def test_one_repeated_name_is_not_mistaken_for_another_encoding(ingested, name, 
     assert set(ingested(f"site,time,pm25,co\n{rows}".encode(encoding))["site"]) == {site}
 
 
+def test_a_row_repeated_with_other_values_is_reported(aq, exported):
+    Path("a.csv").write_text(CLEAN + "beijing,2024-01-13 08:00,7,0.7\n")
+    assert "1 rows are repeated" in aq("ingest", "a.csv")
+    assert exported()["pm25"][0] == 7
+
+
 def test_cnemc_city_file(ingested):
     table = ingested(
         "date,hour,type,北京,甘孜州,甘孜藏族自治州\n20240101,0,AQI,99,99,\n20240101,0,PM2.5,29,7,\n"

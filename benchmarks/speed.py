@@ -69,6 +69,12 @@ def main():
     timed(
         "Issue six pollutants for 28 cities", lambda: model.predict(history, history.times[-1:]), 5
     )
+    sample = targets[::7]
+    before = [train("xgboost-smote", history.until(cutoff), [target]) for target in sample]
+    timed(
+        f"Refit xgboost-smote by a day, {len(sample)} of {len(targets)} partitions",
+        lambda: [train("xgboost-smote", history, old.targets, old) for old in before],
+    )
     print(f"LightGBM, fitting the cached pollutants: {peer_seconds('lightgbm', 'fit'):.0f} CPU-s")
     print(
         f"Chronos-2, issuing the cached pollutants: {peer_seconds('chronos-2', 'issue'):.1f} CPU-s"

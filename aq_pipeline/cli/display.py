@@ -9,6 +9,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from aq_pipeline.domain.variables import POLLUTANTS
+
 NAMES_SHOWN = 6
 SIMULATED_WARNING = (
     "SIMULATED DATA: these results show that the pipeline runs, not how accurate it is."
@@ -47,7 +49,10 @@ def show_left_out(heading: str, left_out: Sequence[Sequence[str]]) -> None:
         by_site: dict[str, list[str]] = {}
         for site, pollutant, _ in (item for item in left_out if item[2] == reason):
             by_site.setdefault(site, []).append(pollutant)
-        sites = (f"{site} [{' '.join(pollutants)}]" for site, pollutants in by_site.items())
+        sites = (
+            site if len(own) == len(POLLUTANTS) else f"{site} [{' '.join(own)}]"
+            for site, own in by_site.items()
+        )
         print(f"{heading} ({reason}): {some_of(sites)}")
 
 

@@ -33,19 +33,20 @@ from aq_pipeline.workflows.training import not_trained
 CITIES_SHOWN = 30
 
 
-def _day(aqi: float, chief: str, p_heavy: float) -> str:
+def _day(aqi: float, median: int, chief: str, p_heavy: float) -> str:
     if pd.isna(aqi):
         return "no AQI"
-    return f"{aqi:3.0f} {chief if aqi > 50 else '':<4} {percent(p_heavy):>4}"
+    return f"{aqi:3.0f} ({median:3}) {chief if aqi > 50 else '':<4} {percent(p_heavy):>4}"
 
 
 def _show_bulletin(bulletin: pd.DataFrame) -> None:
-    days = list(map(_day, bulletin["aqi"], bulletin["chief_pollutant"], bulletin["p_heavy"]))
+    shown = bulletin[["aqi", "aqi_median", "chief_pollutant", "p_heavy"]]
+    days = [_day(*row) for row in shown.itertuples(index=False)]
     table = bulletin.assign(day=days).pivot(index="site", columns="lead_day", values="day")
     table.columns = pd.Index(bulletin["date"].drop_duplicates().dt.strftime("%a %d %b"))
     worst_first = bulletin.groupby("site")["aqi"].max().sort_values(ascending=False).index
     show_table(
-        "AQI, chief pollutant, and the chance of heavy pollution",
+        "AQI to publish (and the median), chief pollutant, chance of heavy pollution",
         table.loc[worst_first[:CITIES_SHOWN]].reset_index(),
     )
 

@@ -9,6 +9,7 @@ from aq_pipeline.domain.variables import Array
 
 _WORDS = {
     "own_lag_0h": "the latest value against its normal",
+    "guidance_less_error_against_normal": "the bias-corrected forecast against the normal",
     "hpi": "high-pollution indicator",
     "lead": "hours ahead",
     "hour": "hour of the day",

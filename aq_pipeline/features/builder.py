@@ -65,9 +65,9 @@ def build_features(observations: Grid, imputer: Imputer, first: pd.Timestamp) ->
 def history_from_features(
     features: Grid, locate: Callable[[str], Site], guidance: Guidance
 ) -> History:
-    """Starts at the first hour that holds a value."""
+    """Starts at the first hour that holds a pollutant."""
     started = np.zeros(len(features.times), bool)
-    for name in VARIABLES.keys() & features.columns.keys():
+    for name in features.columns.keys() & set(POLLUTANTS):
         started |= np.isfinite(features.columns[name]).any(axis=1)
     features = features.between(features.times[int(started.argmax())], features.times[-1])
     columns = features.columns

@@ -25,8 +25,8 @@ class Arma(Forecaster):
     @classmethod
     def learn(cls, history: History, targets: Sequence[Target], previous: Learnt | None) -> Learnt:
         logs = _logs(history, targets[0])[-FIT_HOURS:]
-        if (hours := np.isfinite(logs).sum()) < MIN_HOURS:
-            raise TooLittleDataError(f"{hours} hours of data, and it needs {MIN_HOURS}")
+        if np.isfinite(logs).sum() < MIN_HOURS:
+            raise TooLittleDataError(f"it needs about {MIN_HOURS} hours of data")
         mean = float(np.nanmean(logs))
         # Its warnings are about starting values, which it then replaces.
         with warnings.catch_warnings(action="ignore"):

@@ -43,7 +43,7 @@ class TabularForecaster(Forecaster):
         outputs = np.stack([mean_of_present(errors[:, a:b], 1) for a, b in _GROUPS], axis=1)
         complete = np.isfinite(outputs).all(axis=1)
         if complete.sum() < MIN_WINDOWS:
-            raise TooLittleDataError(f"{complete.sum()} usable hours, and it needs {MIN_WINDOWS}")
+            raise TooLittleDataError(f"it needs about {MIN_WINDOWS + HORIZON} hours of data")
         table = {name: x for name, x in city.table(rows[complete]).items() if np.ptp(x) > 1e-6}
         learnt = cls.fit_table(np.column_stack(list(table.values())), outputs[complete])
         learnt.parameters |= {"inputs": list(table), "mean": mean, "windows": int(complete.sum())}

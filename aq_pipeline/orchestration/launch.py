@@ -74,6 +74,8 @@ def run_pipeline(settings: Settings, request: Request) -> Snapshot:
                 )
             except dg.Failure as failure:
                 raise UserError(failure.description) from None
+            except dg.DagsterExecutionInterruptedError:
+                raise UserError("Interrupted; the same command carries on from here") from None
 
         run("prepare_months", history_months(lake, as_of))
         run("take_snapshot", ops={"training_snapshot": {"config": asked}})

@@ -33,7 +33,7 @@ def shap_plots(explanation: Explanation, title: str, folder: Path) -> list[Path]
     shap.plots.beeswarm(values, max_display=INPUTS_SHOWN, show=False)
     pyplot.xlabel("Effect on the log of the forecast")
     summary = _save(title, folder / "shap_summary.png")
-    _, axes = pyplot.subplots(
+    figure, axes = pyplot.subplots(
         2, DEPENDENCES_SHOWN // 2, figsize=(10, 7), sharey=True, layout="constrained"
     )
     strongest = np.argsort(-np.abs(explanation.contributions).mean(axis=0))
@@ -43,6 +43,7 @@ def shap_plots(explanation: Explanation, title: str, folder: Path) -> list[Path]
         )
         axis.axhline(0, color="grey", linewidth=0.5)
         axis.set(xlabel=names[column], ylabel="Effect on the log of the forecast")
+    figure.supxlabel("Concentrations, wind speed and rain are on the log scale", size="small")
     return [summary, _save(title, folder / "shap_dependence.png")]
 
 

@@ -68,4 +68,8 @@ def read(sheet: Sheet, zone: str) -> Readings:
     unused = [h for h in sheet.headings if h and not is_known(h) and not h.endswith("_flag")]
     if unused:
         sheet.notes.append(f"columns not used: {', '.join(unused)}")
-    return Readings(kind, readings_table(keys, values, sheet.accepted()))
+    table = readings_table(keys, values, sheet.accepted())
+    repeated = table[table.duplicated(list(keys), keep=False)]
+    if conflicts := int((repeated.groupby(list(keys)).nunique() > 1).any(axis="columns").sum()):
+        sheet.notes.append(f"{conflicts:,} rows are repeated with other values; the last are used")
+    return Readings(kind, table)

@@ -65,7 +65,7 @@ class Correction(Forecaster):
         for day in range(DAYS):
             own = np.isfinite(rows_at(logs, rows + leads)) & ((leads - 1) // 24 == day)
             if own.sum() < MIN_ROWS:
-                raise TooLittleDataError(f"{np.isfinite(logs).sum()} hours of data")
+                raise TooLittleDataError(f"it needs over {HORIZON} hours of data")
             if (own & guided).sum() >= MIN_ROWS:
                 own &= guided | (random.random(len(rows)) < UNGUIDED_WEIGHT)
             kept.append(np.flatnonzero(own)[:ROWS_PER_DAY])

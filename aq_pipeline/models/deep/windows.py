@@ -38,7 +38,7 @@ def last_training_row(history: History, targets: Sequence[Target]) -> int:
     series = [history.series(history.measured, target.site, target.pollutant) for target in targets]
     rows = np.flatnonzero(np.isfinite(series).any(axis=0))
     if len(rows) < 1.2 * MIN_WINDOWS:
-        raise TooLittleDataError(f"{len(rows)} hours of data, and it needs {1.2 * MIN_WINDOWS:.0f}")
+        raise TooLittleDataError(f"it needs about {1.2 * MIN_WINDOWS:.0f} hours of data")
     return int(rows[-1 - min(len(rows) // 10, MAX_VALIDATION_HOURS)])
 
 

@@ -67,7 +67,7 @@ class _Examples:
         recent = np.cumsum(usable.sum(axis=1)[::-1])[::-1] <= MAX_SITE_HOURS
         self.rows = np.flatnonzero(usable.any(axis=1) & recent)[:-1]
         if len(self.rows) < MIN_HOURS:
-            raise TooLittleDataError(f"{len(self.rows)} hours of data, and it needs {MIN_HOURS}")
+            raise TooLittleDataError(f"it needs about {MIN_HOURS} hours of data")
         self.centres = np.flatnonzero(usable[self.rows].any(axis=0))
         self.usable = usable[:, self.centres]
         self.count = int(self.usable[self.rows].sum())
