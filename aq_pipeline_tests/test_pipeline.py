@@ -31,6 +31,7 @@ from aq_pipeline_tests.samples import at, simulated
 SITES = ("beijing", "tianjin")
 DAILY_FAMILIES = {name: family for name, family in CATALOGUE.items() if family.asset}
 AS_OF = "2025-01-14 16:00"
+BACKFILL = ("backfill", "--from", "2024-12", "--to", "2025-1", "--models", "guidance,ridge")
 RUN = ("run", "--pollutants", "pm25,o3")
 BACKTEST = (
     "backtest",
@@ -70,7 +71,8 @@ def champion_version(client, name="champion__beijing__pm25"):
     return int(client.get_model_version_by_alias(name, "champion").version)
 
 
-def test_every_asset_is_materialized_through_dagster(client):
+def test_every_asset_is_materialized_through_dagster(client, aq):
+    aq(*BACKFILL)
     definitions = build_definitions(Settings())
     with dg.DagsterInstance.from_config("lake/dagster") as instance:
         job = definitions.resolve_implicit_global_asset_job_def()
@@ -140,6 +142,20 @@ def test_a_forecast_is_explained_and_its_plots_are_logged(client, aq):
     assert "not a tree model" in aq("explain", "beijing", "o3", "--model", "ridge", status=1)
 
 
+def test_a_backfill_scores_each_month_once_and_leaves_live_results_alone(client, aq, exported):
+    issued, versions = exported("forecasts"), len(client.search_model_versions())
+    assert "2024-12 has no hindcast" in aq(*BACKFILL)
+    path = Path("lake/hindcasts/2025-01.parquet")
+    rows, written = pd.read_parquet(path), path.stat().st_mtime_ns
+    assert rows["issued_at"].nunique() == 15
+    # The simulated guidance has no SO2, which must not cost the other models theirs.
+    assert set(rows.loc[rows["pollutant"] == "so2", "model"]) == {"persistence", "ridge"}
+    aq(*BACKFILL)
+    assert path.stat().st_mtime_ns == written
+    assert len(client.search_model_versions()) == versions
+    pd.testing.assert_frame_equal(exported("forecasts"), issued)
+
+
 def test_the_same_run_again_registers_nothing(client, aq):
     count = len(client.search_model_versions())
     text = aq(*RUN, "--as-of", AS_OF)
@@ -162,7 +178,9 @@ def test_the_next_day_updates_and_keeps_what_was_issued(client, aq, exported, fi
     assert sorted(finished.rglob("*")) == originals
 
 
-def test_an_earlier_run_and_a_backtest_ignore_what_the_lake_has_learnt(client, aq, exported):
+def test_an_earlier_run_and_a_backtest_ignore_what_the_lake_has_learnt(
+    client, aq, exported, monkeypatch
+):
     def results():
         aq(*BACKTEST, "--models", "ridge,lstm,champion", "--out", "backtest.parquet")
         aq("run", "--as-of", "2025-01-08 16:00", "--models", "ridge,lstm", "--pollutants", "pm25")
@@ -172,9 +190,10 @@ def test_an_earlier_run_and_a_backtest_ignore_what_the_lake_has_learnt(client, a
 
     seasoned = results()
     assert champion_version(client) == 1
-    for learnt in ("mlflow", "models", "forecasts", "features", "imputers", "shared_weights"):
-        shutil.move(Path("lake", learnt), learnt)
-    shutil.copytree("mlflow", "lake/mlflow")
+    for given in ("readings", "guidance"):
+        shutil.copytree(Path("lake", given), Path("new", given))
+    shutil.copy("lake/lake.json", "new")
+    monkeypatch.setenv("AQ_LAKE", "new")
     for old, new in zip(seasoned, results(), strict=True):
         pd.testing.assert_frame_equal(old, new)
 

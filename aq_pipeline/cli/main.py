@@ -116,6 +116,20 @@ def backtest(
 
 
 @app.command()
+def backfill(
+    first: Annotated[str, typer.Option("--from", help="The first month, such as 2023-06")],
+    last: Annotated[str, typer.Option("--to", help="The last month, inclusive")],
+    models: ModelsOption = "",
+    pollutants: PollutantsOption = "",
+    lake: LakeOption = None,
+) -> None:
+    """Rebuild past months, with their hindcasts."""
+    from aq_pipeline.cli import backfilling, options
+
+    backfilling.backfill(lake, first, last, options.request(None, models, pollutants))
+
+
+@app.command()
 def backtest_daily(
     train_until: Annotated[str, typer.Option(help="Fit on the dates before this")],
     pollutant: str = "pm25",

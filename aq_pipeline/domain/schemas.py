@@ -83,3 +83,4 @@ SCHEMAS = {
         | {"simulated": pa.bool_()},
     ),
 }
+SCHEMAS |= {"hindcasts": SCHEMAS["forecasts"], "hindcast_scores": SCHEMAS["scores"]}

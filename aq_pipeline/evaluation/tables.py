@@ -51,5 +51,6 @@ def score_table(
                     rows += [
                         {"model": model, **keys, **score(truth, forecast[cells], persistence)}
                         for model, forecast in forecasts.items()
+                        if np.isfinite(forecast[cells]).any()
                     ]
     return pd.DataFrame(rows)

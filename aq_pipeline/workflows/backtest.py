@@ -62,7 +62,7 @@ class Backtest:
             forecast_rows(m, self.targets, self.issue_times, self.forecasts[m][:, :, :horizon])
             for m in models
         ]
-        return pd.concat(tables, ignore_index=True)
+        return pd.concat(tables).dropna(subset="value").reset_index(drop=True)
 
 
 def _fit_and_issue(
@@ -121,9 +121,12 @@ def run_backtest(
             members[target][job.family], issued[target][job.family] = result[0], result[1][:, index]
 
     shown = list(dict.fromkeys([PERSISTENCE, *(request.models or [*families, CHAMPION])]))
+    # A model that fits no site of a pollutant, as where guidance lacks it, is just absent there.
+    fitted = {(family, target.pollutant) for target in wanted for family in members[target]}
     left_out = {}
     for target in wanted:
-        if lacking := [model for model in shown if model not in (CHAMPION, *members[target])]:
+        expected = [m for m in shown if m == PERSISTENCE or (m, target.pollutant) in fitted]
+        if lacking := [model for model in expected if model not in members[target]]:
             left_out[target] = (
                 f"{lacking[0]}: {reasons.get((target, lacking[0]), 'no measurements')}"
             )
@@ -132,12 +135,19 @@ def run_backtest(
         raise UserError(
             f"Nothing could be fitted before --train-until ({next(iter(left_out.values()))})"
         )
+    if unfitted := sorted(set(request.models) - {CHAMPION} - {family for family, _ in fitted}):
+        raise UserError(f"{unfitted[0]} could not be fitted: {reasons[targets[0], unfitted[0]]}")
     if CHAMPION in shown:
         times = training.times[record_rows(training)]
         records = records_of({target: members[target] for target in targets}, times)
         for target, decision in choose_champions(training, times, records, {}).items():
             issued[target][CHAMPION] = blend(decision.choice, issued[target])
-    forecasts = {model: np.stack([issued[t][model] for t in targets], axis=1) for model in shown}
+    forecasts = {
+        model: np.stack(
+            [issued[t].get(model, issued[t][PERSISTENCE] * np.nan) for t in targets], axis=1
+        )
+        for model in shown
+    }
     months = month_of(issue_times[0] - DAY), month_of(issue_times[-1] + len(LEADS) * HOUR)
     observations = lake.table("observations").grid(*months, sorted({t.site for t in targets}))
     for target in targets:

@@ -51,7 +51,11 @@ def bulletins_of(backtest: Backtest, model: str) -> pd.DataFrame:
 
 def bulletin_scores(backtest: Backtest) -> pd.DataFrame:
     """By model and lead day, against the AQI of everything that was measured."""
-    models = [model for model in backtest.forecasts if model != PERSISTENCE] or [PERSISTENCE]
+    models = [
+        model
+        for model in backtest.forecasts
+        if model != PERSISTENCE and np.isfinite(backtest.forecasts[model]).all()
+    ] or [PERSISTENCE]
     bulletins = {model: bulletins_of(backtest, model) for model in models}
     # The published AQI is chosen to do well on these scores, so the plain median is shown too.
     bulletins |= {

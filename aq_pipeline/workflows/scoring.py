@@ -37,13 +37,15 @@ def _recent_scores(lake: Lake, snapshot: Snapshot) -> pd.DataFrame:
     observed = np.stack([history.outcomes(target, late, LEADS) for target in records], axis=1)
     # Where a family had no forecast, persistence would have been published, and stands in for it.
     floor = np.stack([own[PERSISTENCE] for own in records.values()], axis=1)
-    forecasts = {}
+    pollutants, forecasts = np.array([target.pollutant for target in records]), {}
     for model in [*snapshot.request.families(lake), CHAMPION]:
         forecast = np.stack(
             [own.get(model, floor[:, 0] * np.nan) for own in records.values()], axis=1
         )
-        if np.isfinite(forecast).any():
-            forecasts[model] = np.where(np.isnan(forecast), floor, forecast)
+        made = np.asarray(np.isfinite(forecast).any(axis=(0, 2, 3)))
+        if made.any():
+            in_play = np.isin(pollutants, pollutants[made])[:, None, None]
+            forecasts[model] = np.where(np.isnan(forecast) & in_play, floor, forecast)
     if not forecasts:
         return pd.DataFrame()
     observed[np.isnan(floor[..., 0])] = np.nan

@@ -11,7 +11,7 @@ from aq_pipeline.domain.forecaster import Predictor, forecast_rows
 from aq_pipeline.domain.grid import Grid
 from aq_pipeline.domain.guidance import Guidance
 from aq_pipeline.domain.regions import Region
-from aq_pipeline.domain.schemas import normal_column
+from aq_pipeline.domain.schemas import SCHEMAS, normal_column
 from aq_pipeline.domain.sites import site_id
 from aq_pipeline.domain.variables import POLLUTANTS, VARIABLES, flag_column
 from aq_pipeline.features.builder import build_features, history_from_features
@@ -40,7 +40,7 @@ class ServedModel:
     def _features(self, table: pd.DataFrame) -> Grid:
         variables = [name for name in VARIABLES if name in table]
         if any(normal_column(pollutant) in table for pollutant in POLLUTANTS):
-            return Grid.from_table(table)
+            return Grid.from_table(table.filter(["site", "time", *SCHEMAS["features"].values]))
         # A value with any flag, such as an estimate in an `imputed` export, is no measurement.
         flags = table.reindex(columns=[flag_column(name) for name in variables]).to_numpy(object)
         doubted = ~pd.DataFrame(flags, dtype=object).fillna(0).isin([0, ""]).to_numpy()
