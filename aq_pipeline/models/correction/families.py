@@ -32,6 +32,11 @@ class Correction(Forecaster):
     extended: ClassVar[bool] = False
 
     @classmethod
+    def reach(cls, leads: Array) -> Array:
+        """The size of a correction. The first hours' is small, since the first guess is good."""
+        return np.asarray(1 - np.exp(-leads / 5) * cls.extended)
+
+    @classmethod
     def table(
         cls, source: CorrectionInputs, rows: Array, leads: Array, mean: float
     ) -> tuple[dict[str, Array], Array, Array]:
@@ -71,7 +76,9 @@ class Correction(Forecaster):
             kept.append(np.flatnonzero(own)[:ROWS_PER_DAY])
         rows, leads = rows[np.concatenate(kept)], leads[np.concatenate(kept)]
         inputs, forecast, guess = cls.table(source, rows, leads, mean)
-        return Examples(inputs, forecast, logs[rows + leads] - guess, rows, rows + leads)
+        return Examples(
+            inputs, forecast, (logs[rows + leads] - guess) / cls.reach(leads), rows, rows + leads
+        )
 
     @classmethod
     def learn(cls, history: History, targets: Sequence[Target], previous: Learnt | None) -> Learnt:
@@ -124,7 +131,7 @@ class Correction(Forecaster):
         logs = logs.copy()
         for day in range(DAYS):
             own = (leads - 1) // 24 == day
-            logs[own] += self._day(day).predict(
+            logs[own] += self.reach(leads[own]) * self._day(day).predict(
                 {k: v[own] for k, v in inputs.items()}, forecast[own]
             )
         return without_interval(from_model_scale(target.pollutant, logs.reshape(-1, HORIZON)))
@@ -138,12 +145,12 @@ class Xgboost(Correction):
         inputs, forecast, guess = self.table(
             source, issue_rows, np.full(len(issue_rows), lead), self.learnt.parameters["mean"]
         )
-        scaled = fitted.scaled(inputs, forecast)
+        scaled, reach = fitted.scaled(inputs, forecast), self.reach(np.array(lead))
         shares, expected = regressors.xgboost_contributions(fitted.model, scaled)
         shown = np.column_stack(
             [*(inputs.get(name, forecast * np.nan) for name in fitted.names), scaled[:, -1]]
         )
-        return Explanation([*fitted.names, "hpi"], shown, shares, guess + expected)
+        return Explanation([*fitted.names, "hpi"], shown, shares * reach, guess + expected * reach)
 
 
 class XgboostSmote(Xgboost):
