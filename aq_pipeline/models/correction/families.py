@@ -1,6 +1,7 @@
 """A corrector for each forecast day of one city and pollutant."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import ClassVar
 
 import numpy as np
@@ -11,6 +12,7 @@ from aq_pipeline.domain.explanation import Explanation
 from aq_pipeline.domain.forecaster import LEADS, Forecaster, Learnt, without_interval
 from aq_pipeline.domain.history import History, Target
 from aq_pipeline.domain.series import rows_at
+from aq_pipeline.domain.sites import offsets_km
 from aq_pipeline.domain.time import HORIZON
 from aq_pipeline.domain.variables import Array, from_model_scale, to_model_scale
 from aq_pipeline.features.correction_inputs import CorrectionInputs
@@ -20,9 +22,30 @@ from aq_pipeline.models.correction.method import Examples, Fitted, search
 DAYS = HORIZON // 24
 ROWS_PER_DAY = 4000
 MIN_ROWS = 100
+NEIGHBOURS = 3
+NEAR_KM = 150
 # Rows without guidance are kept to this weight, enough to learn what to do when a run is late.
 UNGUIDED_WEIGHT = 0.1
 SEARCH_AGAIN_AFTER = pd.Timedelta(days=90)
+
+
+def _guided_neighbours(history: History, target: Target) -> list[Target]:
+    """Nearby sites share the numerical model's errors, so their examples teach this one too."""
+    guided = set(history.guidance.sites.tolist())
+    if target.site not in guided or target.pollutant not in history.guidance.available():
+        return []
+    column = history.columns[target.site]
+    distance = np.hypot(*(offsets[column] for offsets in offsets_km(history.sites)))
+    near = [
+        Target(site.id, target.pollutant)
+        for j in np.argsort(distance, kind="stable")
+        # Sites without a position are taken to be near.
+        if j != column
+        and (site := history.sites[j]).id in guided
+        and not distance[j] > NEAR_KM
+        and np.isfinite(history.measured[target.pollutant][:, j]).any()
+    ]
+    return near[:NEIGHBOURS]
 
 
 class Correction(Forecaster):
@@ -53,14 +76,14 @@ class Correction(Forecaster):
         return inputs, forecast, guess + towards_mean * (mean - guess)
 
     @classmethod
-    def examples(cls, source: CorrectionInputs, mean: float) -> Examples:
+    def examples(cls, source: CorrectionInputs, count: int) -> Examples:
         """Measured outcomes at random issues and leads, equally many for each forecast day."""
         history, target, random = source.history, source.target, np.random.default_rng(0)
         logs = to_model_scale(
             target.pollutant, history.series(history.measured, target.site, target.pollutant)
         )
         rows = random.choice(
-            np.flatnonzero(np.isfinite(logs)), 5 * DAYS * min(ROWS_PER_DAY, 2 * len(logs))
+            np.flatnonzero(np.isfinite(logs)), 5 * DAYS * min(count, 2 * len(logs))
         )
         leads = random.integers(1, HORIZON + 1, len(rows))
         guided = np.isfinite(source.guidance(rows, leads, target.pollutant)[:, 0])
@@ -73,9 +96,9 @@ class Correction(Forecaster):
                 raise TooLittleDataError(f"it needs over {HORIZON} hours of data")
             if (own & guided).sum() >= MIN_ROWS:
                 own &= guided | (random.random(len(rows)) < UNGUIDED_WEIGHT)
-            kept.append(np.flatnonzero(own)[:ROWS_PER_DAY])
+            kept.append(np.flatnonzero(own)[:count])
         rows, leads = rows[np.concatenate(kept)], leads[np.concatenate(kept)]
-        inputs, forecast, guess = cls.table(source, rows, leads, mean)
+        inputs, forecast, guess = cls.table(source, rows, leads, float(np.nanmean(logs)))
         return Examples(
             inputs, forecast, (logs[rows + leads] - guess) / cls.reach(leads), rows, rows + leads
         )
@@ -85,7 +108,11 @@ class Correction(Forecaster):
         (target,) = targets
         measured = history.series(history.measured, target.site, target.pollutant)
         mean = float(np.nanmean(to_model_scale(target.pollutant, measured)))
-        examples = cls.examples(CorrectionInputs(history, target), mean)
+        parts = [cls.examples(CorrectionInputs(history, target), ROWS_PER_DAY)]
+        for neighbour in _guided_neighbours(history, target) if cls.extended else ():
+            with suppress(TooLittleDataError):
+                parts.append(cls.examples(CorrectionInputs(history, neighbour), ROWS_PER_DAY // 2))
+        examples = Examples.joined(parts)
         days = [
             examples.where((examples.valid - examples.issued - 1) // 24 == day)
             for day in range(DAYS)

@@ -1,7 +1,7 @@
 """The method of "A hybrid XGBoost-SMOTE model for optimization of operational air quality
 numerical model forecasts", on any table of inputs: indicator, scaling, SMOTE and search."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -25,6 +25,14 @@ class Examples:
     # In hours: when each example was issued, and when it was verified.
     issued: Array
     valid: Array
+
+    @classmethod
+    def joined(cls, parts: Sequence["Examples"]) -> "Examples":
+        inputs = {
+            name: np.concatenate([part.inputs[name] for part in parts]) for name in parts[0].inputs
+        }
+        rest = ((part.forecast, part.outputs, part.issued, part.valid) for part in parts)
+        return cls(inputs, *map(np.concatenate, zip(*rest, strict=True)))
 
     def where(self, chosen: Array) -> "Examples":
         inputs = {name: values[chosen] for name, values in self.inputs.items()}
