@@ -57,7 +57,6 @@ def peer_seconds(peer, step):
 
 def main():
     timed("Ingest", ingest_with_the_product, 3)
-    timed("Ingest with pandas", ingest_with_pandas, 3)
 
     lake, cutoff = lake_of("cnemc-cities", "2+26"), TRAIN_UNTIL.tz_localize(BEIJING_TIME) - HOUR
     refresh_features(lake, workers=1)
@@ -75,6 +74,8 @@ def main():
         f"Refit xgboost-smote by a day, {len(sample)} of {len(targets)} partitions",
         lambda: [train("xgboost-smote", history, old.targets, old) for old in before],
     )
+    # Last, so that its memory does not hide ours.
+    timed("Ingest with pandas", ingest_with_pandas, 3)
     print(f"LightGBM, fitting the cached pollutants: {peer_seconds('lightgbm', 'fit'):.0f} CPU-s")
     print(
         f"Chronos-2, issuing the cached pollutants: {peer_seconds('chronos-2', 'issue'):.1f} CPU-s"
