@@ -63,6 +63,19 @@ def test_intervals_cover_about_four_fifths_of_unseen_hours(family):
     assert 0.72 < inside[np.isfinite(observed)].mean() < 0.88
 
 
+def test_an_interval_for_scoring_ignores_the_errors_that_it_is_scored_on():
+    grid = simulated(170)
+    middle, calm = grid.times[-28 * 24], history_of(simulated(170))
+    grid.columns["pm25"][grid.times > middle] *= np.random.default_rng(0).uniform(0.2, 3, (671, 3))
+    histories = (calm, history_of(grid))
+    models = [train("persistence", history, [TARGET]) for history in histories]
+    assert models[0].widths != models[1].widths
+    early = [
+        m.calibrated_by(h.until(middle)).widths for m, h in zip(models, histories, strict=True)
+    ]
+    assert early[0] == early[1] != {"pm25": [1.0] * 6}
+
+
 def test_regional_learns_from_guidance_and_does_without_it_at_issue():
     grid = simulated(90)
     table = guidance_table(grid)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -47,6 +47,12 @@ class Trained:
     def record_at(self, issue_times: pd.DatetimeIndex) -> Array:
         """The calibrated record at these issue times; NaN where it has none."""
         return self._calibrated(self._stored(issue_times), self.widths)
+
+    def calibrated_by(self, history: History) -> "Trained":
+        """The same model, with its interval fitted only to the errors that `history` knows."""
+        rows = np.flatnonzero(np.isin(microseconds(history.times), self.record_times))
+        record, own_interval = self._stored(history.times[rows]), self.forecaster.gives_interval
+        return replace(self, widths=fit_widths(history, self.targets, rows, record, own_interval))
 
     def extended_record(self, history: History, issue_times: pd.DatetimeIndex) -> Array:
         """The uncalibrated record, with this model's own forecasts for the times since its fit."""

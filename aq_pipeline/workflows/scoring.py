@@ -18,9 +18,9 @@ from aq_pipeline.workflows.snapshot import Snapshot, history_at
 
 
 def _recent_scores(lake: Lake, snapshot: Snapshot) -> pd.DataFrame:
-    """A champion scored on the rows that chose it would be flattered.
+    """A champion or an interval scored on the rows that shaped it would be flattered.
 
-    So it is chosen again on the first half of the record, and all are scored on the second.
+    So both are made again on the first half of the record, and all are scored on the second.
     """
     history = history_at(lake, snapshot.as_of)
     members, _ = current_members(lake, snapshot)
@@ -28,9 +28,11 @@ def _recent_scores(lake: Lake, snapshot: Snapshot) -> pd.DataFrame:
     if not members or not len(late):
         return pd.DataFrame()
     times = history.times[late]
-    decisions = choose_champions(
-        history.until(times[0]), history.times[early], records_of(members, history.times[early]), {}
-    )
+    known, early_times = history.until(times[0]), history.times[early]
+    models = {id(model): model for own in members.values() for model in own.values()}
+    models = {key: model.calibrated_by(known) for key, model in models.items()}
+    members = {t: {f: models[id(model)] for f, model in own.items()} for t, own in members.items()}
+    decisions = choose_champions(known, early_times, records_of(members, early_times), {})
     records = records_of(members, times)
     for target, own in records.items():
         own[CHAMPION] = blend(decisions[target].choice, own)
