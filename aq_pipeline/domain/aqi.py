@@ -10,7 +10,6 @@ import pandas as pd
 from aq_pipeline.domain.time import BEIJING_TIME
 from aq_pipeline.domain.variables import POLLUTANTS, Array
 
-EDITIONS = (2012, 2026)
 FIRST_DAY_OF_2026_EDITION = pd.Timestamp("2026-03-01")
 HEAVY_ABOVE = 200
 

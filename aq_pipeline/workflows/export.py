@@ -15,7 +15,6 @@ from aq_pipeline.workflows.observations import refresh_observations
 from aq_pipeline.workflows.snapshot import Request, current_snapshot, last_snapshot
 
 DATA_TABLES = ("observations", "imputed", "daily")
-RESULT_TABLES = ("forecasts", "bulletin", "scores")
 _FLAG_NAMES = np.array([None if flag == Flag.OK else flag.name.lower() for flag in Flag], object)
 
 
