@@ -43,7 +43,10 @@ def shap_plots(explanation: Explanation, title: str, folder: Path) -> list[Path]
         )
         axis.axhline(0, color="grey", linewidth=0.5)
         axis.set(xlabel=names[column], ylabel="Effect on the log of the forecast")
-    figure.supxlabel("Concentrations, wind speed and rain are on the log scale", size="small")
+    figure.supxlabel(
+        "Concentrations are logs; observed inputs are departures from their recent normal",
+        size="small",
+    )
     return [summary, _save(title, folder / "shap_dependence.png")]
 
 
