@@ -1,6 +1,6 @@
-"""What `workspace.yaml` loads: the assets of the lake named by `AQ_LAKE`."""
+"""What `workspace.yaml` loads: the assets and schedules of the lake named by `AQ_LAKE`."""
 
-from aq_pipeline.orchestration.graph import build_definitions
+from aq_pipeline.orchestration.automation import with_automation
 from aq_pipeline.settings import Settings
 
-defs = build_definitions(Settings())
+defs = with_automation(Settings())

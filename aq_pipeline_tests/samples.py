@@ -46,3 +46,10 @@ def history_of(grid, guidance=None):
     features = build_features(grid, Imputer(), grid.times[0])
     runs = Guidance() if guidance is None else Guidance.from_table(guidance)
     return history_from_features(features, load_region("data").locate, runs)
+
+
+def tidy(days=24, until="2024-11-12 16:00", sites=SITES[1:]):
+    """Simulated hourly pollutants as a tidy table that ends at `until`."""
+    table = simulated(days, sites, weather=False, gaps=0).to_table().astype({"site": str})
+    end = at(until) if isinstance(until, str) else until
+    return table.assign(time=table["time"] + (end - table["time"].max()))

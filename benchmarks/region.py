@@ -9,8 +9,9 @@ import pandas as pd
 from aq_pipeline.cli.backtesting import show_bulletin_scores
 from aq_pipeline.domain.time import BEIJING_TIME, LEAD_BANDS
 from aq_pipeline.domain.variables import POLLUTANTS
+from aq_pipeline.evaluation.comparison import Comparison
 from aq_pipeline.evaluation.scores import score
-from aq_pipeline.workflows.backtest import Backtest, run_backtest
+from aq_pipeline.workflows.backtest import run_backtest
 from aq_pipeline.workflows.bulletin_scores import bulletin_scores
 from aq_pipeline.workflows.snapshot import Request
 from benchmarks.common import CACHE, lake_of
@@ -26,7 +27,7 @@ BLOCK_ISSUES = 7
 def at_times(backtest, times, models):
     rows = backtest.issue_times.get_indexer(times.tz_localize(BEIJING_TIME))
     forecasts = {model: backtest.forecasts[model][rows] for model in models}
-    return Backtest(
+    return Comparison(
         backtest.targets, backtest.issue_times[rows], forecasts, backtest.observations, {}
     )
 

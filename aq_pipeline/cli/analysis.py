@@ -24,10 +24,10 @@ def _label(lake: Lake) -> None:
         print(SIMULATED_WARNING)
 
 
-def explain(folder: Path | None, site: str, pollutant: str, model: str, lead: int) -> None:
+def explain(folder: str | None, site: str, pollutant: str, model: str, lead: int) -> None:
     from aq_pipeline.workflows.explaining import explain
 
-    lake, asked = Lake.open(settings_for(folder).lake), request(None, model, pollutant)
+    lake, asked = Lake.of(settings_for(folder)), request(None, model, pollutant)
     target = Target(site_id(site), asked.pollutants[0])
     found = explain(lake, asked.models[0], target, lead)
     effects = found.effects[:EFFECTS_SHOWN]
@@ -43,12 +43,12 @@ def explain(folder: Path | None, site: str, pollutant: str, model: str, lead: in
     _label(lake)
 
 
-def correct_grid(folder: Path | None, file: Path, mapping: Path | None, out: Path) -> None:
+def correct_grid(folder: str | None, file: Path, mapping: Path | None, out: Path) -> None:
     from aq_pipeline.ingestion.model_output import load_mapping
     from aq_pipeline.workflows.grid_correction import correct_grid
 
     settings = settings_for(folder)
-    lake = Lake.open(settings.lake)
+    lake = Lake.of(settings)
     result = correct_grid(
         lake, file, load_mapping(mapping) if mapping else None, out, settings.workers
     )
@@ -63,14 +63,14 @@ def correct_grid(folder: Path | None, file: Path, mapping: Path | None, out: Pat
     _label(lake)
 
 
-def backtest_daily(folder: Path | None, train_until: str, pollutant: str, out: Path | None) -> None:
+def backtest_daily(folder: str | None, train_until: str, pollutant: str, out: Path | None) -> None:
     from aq_pipeline.workflows.daily_backtest import run_daily_backtest
     from aq_pipeline.workflows.export import data_table
 
     if out:
         table_format(out)
     settings, name = settings_for(folder), request(None, "", pollutant).pollutants[0]
-    lake = Lake.open(settings.lake)
+    lake = Lake.of(settings)
     cutoff = local_hour(train_until, lake.zone).tz_localize(None).normalize()
     result = run_daily_backtest(data_table(lake, "daily", settings.workers), name, cutoff)
     scores = result.scores()

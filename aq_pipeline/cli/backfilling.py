@@ -1,16 +1,17 @@
 """`aq backfill`."""
 
 import re
-from pathlib import Path
 
 import pandas as pd
 
 from aq_pipeline.cli.display import SIMULATED_WARNING, concentration, show_table
 from aq_pipeline.cli.options import settings_for
 from aq_pipeline.domain.errors import UserError
-from aq_pipeline.orchestration.launch import run_backfill
+from aq_pipeline.evaluation.tables import headline
+from aq_pipeline.orchestration.sequences import run_backfill
 from aq_pipeline.storage.lake import Lake
-from aq_pipeline.workflows.hindcasts import headline
+from aq_pipeline.workflows.hindcasts import refresh_hindcast
+from aq_pipeline.workflows.reports import HINDCASTS, PAGE
 from aq_pipeline.workflows.snapshot import Request
 
 
@@ -20,17 +21,19 @@ def _month(text: str) -> str:
     return f"{found[1]}-{found[2]:0>2}"
 
 
-def backfill(folder: Path | None, first: str, last: str, request: Request) -> None:
+def backfill(folder: str | None, first: str, last: str, request: Request) -> None:
     settings = settings_for(folder)
-    outcomes = run_backfill(settings, _month(first), _month(last), request)
-    lake = Lake.open(settings.lake)
-    for month, reason in outcomes.items():
-        if reason:
+    months = run_backfill(settings, _month(first), _month(last), request)
+    lake, tables = Lake.of(settings), []
+    for month in months:
+        if reason := refresh_hindcast(lake, month, request, settings.workers):
             print(f"{month} has no hindcast: {reason}")
-    if made := [month for month, reason in outcomes.items() if not reason]:
-        scores = pd.concat([headline(lake, month).assign(month=month) for month in made])
-        table = scores.pivot(index=["month", "model"], columns="pollutant", values="mae")
+        else:
+            tables.append(headline(lake.table("hindcast_scores").read(month)).assign(month=month))
+    if tables:
+        table = pd.concat(tables).pivot(index=["month", "model"], columns="pollutant", values="mae")
         show_table("Mean absolute error over 1-72 h", table.map(concentration).reset_index())
         print(f"\nHindcasts: {lake.root / 'hindcasts'}\nScores:    {lake.root / 'hindcast_scores'}")
+        print(f"Report:    {lake.reports(HINDCASTS) / PAGE}")
     if lake.simulated:
         print(SIMULATED_WARNING)

@@ -59,7 +59,8 @@ def show_scores(scores: pd.DataFrame) -> None:
 
 
 def show_bulletin_scores(scores: pd.DataFrame) -> None:
-    shares = scores.drop(columns=["lead_day", "days", "heavy_days"]).set_index("model").map(percent)
+    counts = ["lead_day", "days", "heavy_days", "hits", "false_alarms"]
+    shares = scores.drop(columns=counts).set_index("model").map(percent)
     shares["aqi_mae"] = scores["aqi_mae"].map("{:.0f}".format).to_numpy()
     first = scores.iloc[0]
     show_table(
@@ -70,7 +71,7 @@ def show_bulletin_scores(scores: pd.DataFrame) -> None:
 
 
 def backtest(
-    folder: Path | None,
+    folder: str | None,
     request: Request,
     period: Period,
     horizon: int,
@@ -80,7 +81,7 @@ def backtest(
     if out:
         table_format(out)
     settings = settings_for(folder)
-    lake = Lake.open(settings.lake)
+    lake = Lake.of(settings)
     train_until = local_hour(period.train_until, lake.zone)
     result = run_backtest(
         lake, request, train_until, period.issue_times(lake.zone), settings.workers

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from aq_pipeline.cli.display import fail_on, some_of
+from aq_pipeline.cli.display import fail_on, show_stale, some_of
 from aq_pipeline.cli.options import settings_for
 from aq_pipeline.reporting.table_files import table_format
 from aq_pipeline.storage.lake import Lake
@@ -11,6 +11,7 @@ from aq_pipeline.workflows.aqi_file import add_aqi
 from aq_pipeline.workflows.export import DATA_TABLES, data_table, outstanding_request, result_table
 from aq_pipeline.workflows.ingest import IngestSummary, ingest
 from aq_pipeline.workflows.output import save_table
+from aq_pipeline.workflows.staleness import stale_months
 
 NOTES_SHOWN = 10
 _FLAG_OUTCOMES = {
@@ -37,28 +38,35 @@ def show_ingested(lake: Lake, summary: IngestSummary) -> None:
 
 
 def ingest_files(
-    folder: Path | None, region: str | None, paths: Sequence[Path], mapping: Path | None
+    folder: str | None, region: str | None, paths: Sequence[Path], mapping: Path | None
 ) -> None:
-    lake = Lake.open(settings_for(folder).lake, region)
+    lake = Lake.of(settings_for(folder), region)
     summary = ingest(lake, paths, mapping)
     show_ingested(lake, summary)
+    show_stale(stale_months(lake))
     fail_on(summary.problems)
 
 
-def export(folder: Path | None, name: str, out: Path) -> None:
+def export(folder: str | None, name: str, out: Path) -> None:
     table_format(out)
     settings = settings_for(folder)
-    lake = Lake.open(settings.lake)
+    lake = Lake.of(settings)
+    problems: list[str] = []
     if name in DATA_TABLES:
         table = data_table(lake, name, settings.workers)
+    elif name == "verification":
+        from aq_pipeline.workflows.verification import update_verification
+
+        table = update_verification(lake)
     else:
         if request := outstanding_request(lake, name, settings.workers):
-            from aq_pipeline.orchestration.launch import run_pipeline
+            from aq_pipeline.orchestration.sequences import run_pipeline
 
-            run_pipeline(settings, request)
+            problems = run_pipeline(settings, request).problems
         table = result_table(lake, name)
     save_table(table, out)
     print(f"Wrote {len(table):,} {'SIMULATED ' * lake.simulated}rows to {out}")
+    fail_on(problems, "Went wrong")
 
 
 def aqi(file: Path, out: Path, edition: int | None) -> None:

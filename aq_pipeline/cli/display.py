@@ -1,7 +1,8 @@
 """Plain lines and tables on the terminal. Users' text is never read as markup."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 import typer
@@ -9,6 +10,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from aq_pipeline.domain.time import FRESH_HOURS
 from aq_pipeline.domain.variables import POLLUTANTS
 
 NAMES_SHOWN = 6
@@ -56,8 +58,21 @@ def show_left_out(heading: str, left_out: Sequence[Sequence[str]]) -> None:
         print(f"{heading} ({reason}): {some_of(sites)}")
 
 
-def fail_on(problems: Sequence[str]) -> None:
-    """Names what could not be read, and ends with a status that is not zero."""
+def fail_on(problems: Sequence[str], heading: str = "Could not be read") -> None:
+    """Names the problems, and ends with a status that is not zero."""
     if problems:
-        print("\nCould not be read:", *problems, sep="\n  ", file=sys.stderr)
+        print(f"\n{heading}:", *problems, sep="\n  ", file=sys.stderr)
         raise typer.Exit(1)
+
+
+def show_stale(stale: Mapping[str, Sequence[str]]) -> None:
+    for table, months in stale.items():
+        remedy = "aq backfill" if table == "hindcasts" else "the next run"
+        print(f"Stale until {remedy}: {table} of {some_of(months)}")
+
+
+def show_fallbacks(facts: Mapping[str, Any]) -> None:
+    rows = [(site, pollutant, kind) for site, pollutant, kind, _ in facts.get("fallbacks", [])]
+    show_left_out("Fell back", rows)
+    if old := {site: age for site, age in facts["data_age_h"].items() if age > FRESH_HOURS}:
+        print(f"From data up to {max(old.values())} h old: {some_of(old)}")

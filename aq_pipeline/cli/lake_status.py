@@ -1,15 +1,20 @@
 """`aq status`. It reads only the lake's own files, so that it answers at once."""
 
-from pathlib import Path
-
 import pandas as pd
 
-from aq_pipeline.cli.display import SIMULATED_WARNING, show_table, some_of
+from aq_pipeline.cli.display import (
+    SIMULATED_WARNING,
+    show_fallbacks,
+    show_stale,
+    show_table,
+    some_of,
+)
 from aq_pipeline.cli.options import settings_for
 from aq_pipeline.domain.time import DAY, LEAD_BANDS
 from aq_pipeline.storage.lake import Lake
 from aq_pipeline.workflows.health import MIN_COVERAGE, coverage
 from aq_pipeline.workflows.observations import latest_by_site
+from aq_pipeline.workflows.staleness import stale_hindcasts
 
 
 def _when(stamp: pd.Timestamp) -> str:
@@ -27,8 +32,8 @@ def _show_champions(choices: list[tuple[str, str, list[str]]]) -> None:
     show_table("Champions: cities and pollutants by lead", table.rename_axis("model").reset_index())
 
 
-def show(folder: Path | None) -> None:
-    lake = Lake.open(settings_for(folder).lake)
+def show(folder: str | None) -> None:
+    lake = Lake.of(settings_for(folder))
     print(f"Lake: {lake.root}\nRegion: {lake.region.name}, {len(lake.site_ids())} sites")
     if not (latest := latest_by_site(lake)):
         print("No hourly observations for the region yet; add some with: aq ingest PATH")
@@ -41,9 +46,12 @@ def show(folder: Path | None) -> None:
         print(f"Over a day behind that: {some_of(behind)}")
     if thin := [site for site, share in coverage(lake).items() if share < MIN_COVERAGE]:
         print(f"Under {MIN_COVERAGE:.0%} complete in the last two months: {some_of(thin)}")
+    if stale := stale_hindcasts(lake):
+        show_stale({"hindcasts": stale})
     if issues := lake.table("forecasts").partitions():
         facts = lake.table("forecasts").facts(issues[-1])
         print(f"Latest forecast: {_when(pd.Timestamp(facts['issued_at']))}")
+        show_fallbacks(facts)
         _show_champions(facts["choices"])
     else:
         print("No forecast yet; make one with: aq run")

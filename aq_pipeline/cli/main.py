@@ -19,8 +19,11 @@ app = typer.Typer(
 )
 
 LakeOption = Annotated[
-    Path | None,
-    typer.Option("--lake", help="The lake's folder. Default: $AQ_LAKE, else ./data_lake"),
+    str | None,
+    typer.Option(
+        "--lake",
+        help="The lake's folder, or s3://bucket/prefix. Default: $AQ_LAKE, else ./data_lake",
+    ),
 ]
 RegionOption = Annotated[
     str | None,
@@ -29,15 +32,18 @@ RegionOption = Annotated[
     ),
 ]
 ModelsOption = Annotated[
-    str, typer.Option(help="Comma-separated. Default: all", show_default=False)
+    str, typer.Option(help="Comma-separated. Default: $AQ_MODELS, else all", show_default=False)
 ]
 PollutantsOption = Annotated[
-    str, typer.Option(help="Of pm25,pm10,so2,no2,co,o3. Default: all", show_default=False)
+    str,
+    typer.Option(
+        help="Of pm25,pm10,so2,no2,co,o3. Default: $AQ_POLLUTANTS, else all", show_default=False
+    ),
 ]
 MappingOption = Annotated[
     Path | None, typer.Option(help="A TOML file that names a NetCDF model's variables", exists=True)
 ]
-_OUT_HELP = "A .parquet, .csv or .xlsx file"
+_OUT_HELP = "A .parquet, .csv, .xlsx or .json file"
 _PATH_HELP = "Files, folders, zips or gzips"
 
 
@@ -48,6 +54,7 @@ class TableName(StrEnum):
     FORECASTS = "forecasts"
     BULLETIN = "bulletin"
     SCORES = "scores"
+    VERIFICATION = "verification"
 
 
 class Edition(StrEnum):
@@ -87,10 +94,36 @@ def run(
     pollutants: PollutantsOption = "",
     lake: LakeOption = None,
 ) -> None:
-    """Ingest, fill gaps, train, choose champions, forecast and score."""
+    """Ingest, fill gaps, train, choose champions, forecast and report."""
     from aq_pipeline.cli import options, pipeline
 
     pipeline.run(lake, region, paths or [], options.request(as_of, models, pollutants))
+
+
+@app.command()
+def fetch(
+    source: Annotated[
+        str | None,
+        typer.Option(help="Of cnemc-live,archive,cma,open-meteo,cams, or none. The lake remembers"),
+    ] = None,
+    since: Annotated[
+        str | None, typer.Option(help="The first day of the archives. Default: a year ago")
+    ] = None,
+    region: RegionOption = None,
+    lake: LakeOption = None,
+) -> None:
+    """Download from the lake's sources, and ingest."""
+    from aq_pipeline.cli import operating
+
+    operating.fetch(lake, region, source, since)
+
+
+@app.command()
+def daily(lake: LakeOption = None) -> None:
+    """Do once what the schedule does: fetch, ingest, retrain and publish."""
+    from aq_pipeline.cli import operating
+
+    operating.daily(lake)
 
 
 @app.command()
@@ -201,10 +234,35 @@ def status(lake: LakeOption = None) -> None:
 
 @app.command()
 def ui(lake: LakeOption = None) -> None:
-    """Start Dagster's web UI with its daemon, and MLflow's, on 127.0.0.1."""
+    """Start the daily schedule, with Dagster's and MLflow's web UIs on 127.0.0.1."""
     from aq_pipeline.cli import servers
 
     servers.serve(lake)
+
+
+@app.command()
+def worker(
+    queues: Annotated[
+        str, typer.Option(help="Networks train on gpu, the rest on dagster")
+    ] = "dagster,gpu",
+) -> None:
+    """Take steps from the Celery broker in $AQ_BROKER_URL."""
+    from aq_pipeline.cli import operating
+
+    operating.worker(queues)
+
+
+@app.command()
+def prune(
+    untagged: Annotated[
+        bool, typer.Option("--untagged", help="Also versions without the tag 'temporary'")
+    ] = False,
+    lake: LakeOption = None,
+) -> None:
+    """Delete the model versions that nothing needs. Every run does this."""
+    from aq_pipeline.cli import operating
+
+    operating.prune(lake, untagged)
 
 
 def main() -> None:

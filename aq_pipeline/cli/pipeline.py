@@ -13,6 +13,7 @@ from aq_pipeline.cli.display import (
     concentration,
     fail_on,
     percent,
+    show_fallbacks,
     show_left_out,
     show_table,
 )
@@ -20,14 +21,14 @@ from aq_pipeline.cli.options import settings_for
 from aq_pipeline.domain.errors import UserError
 from aq_pipeline.domain.regions import Region
 from aq_pipeline.domain.time import HORIZON, local_hour
-from aq_pipeline.domain.variables import WEATHER
-from aq_pipeline.evaluation.tables import ALL_SITES
-from aq_pipeline.orchestration.launch import run_pipeline
+from aq_pipeline.evaluation.tables import headline
+from aq_pipeline.orchestration.sequences import Outcome, run_pipeline
+from aq_pipeline.settings import Settings
 from aq_pipeline.simulation.files import DEMO_SITES, write_simulated_files
 from aq_pipeline.storage.lake import Lake
-from aq_pipeline.workflows.forecasting import issue_partition
 from aq_pipeline.workflows.ingest import ingest
-from aq_pipeline.workflows.snapshot import Request, Snapshot, history_at
+from aq_pipeline.workflows.issues import issue_partition
+from aq_pipeline.workflows.snapshot import Request, Snapshot, last_snapshot
 from aq_pipeline.workflows.training import not_trained
 
 CITIES_SHOWN = 30
@@ -52,9 +53,7 @@ def _show_bulletin(bulletin: pd.DataFrame) -> None:
 
 
 def _show_scores(scores: pd.DataFrame) -> None:
-    pooled = scores[(scores["site"] == ALL_SITES) & (scores["leads"] == "1-72 h")].astype(
-        {"model": str, "pollutant": str}
-    )
+    pooled = headline(scores)
     if pooled.empty:
         print("\nThere is too little history to score the models.")
         return
@@ -66,59 +65,69 @@ def _show_scores(scores: pd.DataFrame) -> None:
     )
 
 
-def _show_results(lake: Lake, snapshot: Snapshot) -> None:
-    partition = issue_partition(snapshot.as_of)
-    bulletin, facts = (
-        lake.table("bulletin").read(partition),
-        lake.table("forecasts").facts(partition),
-    )
-    _show_bulletin(bulletin)
-    _show_scores(lake.table("scores").read(partition))
-    age = pd.Timestamp.now(lake.zone) - snapshot.as_of
-    print(
-        f"\nIssued as of {snapshot.as_of:%Y-%m-%d %H:%M}"
-        + (f", which is {age.days:,} days ago" if age.days > 0 else "")
-    )
-    show_left_out("Not forecast", facts["left_out"])
+def _show_training(lake: Lake, snapshot: Snapshot) -> None:
+    if lake.table("scores").stamp(partition := issue_partition(snapshot.as_of)):
+        _show_scores(lake.table("scores").read(partition))
     for family in snapshot.request.families(lake):
         reasons = not_trained(lake, snapshot, family).items()
         failures = [(t.site, t.pollutant, why) for t, why in reasons if why != "no measurements"]
         show_left_out(f"{family} not trained", failures)
+
+
+def show_results(lake: Lake, outcome: Outcome) -> None:
+    partition = issue_partition(outcome.issued_at)
+    bulletin = lake.table("bulletin").read(partition)
+    facts = lake.table("forecasts").facts(partition)
+    _show_bulletin(bulletin)
+    if (snapshot := last_snapshot(lake)) and snapshot.as_of == outcome.data_until:
+        _show_training(lake, snapshot)
+    age = pd.Timestamp.now(lake.zone) - outcome.issued_at
+    print(
+        f"\nIssued as of {outcome.issued_at:%Y-%m-%d %H:%M}"
+        + (f", which is {age.days:,} days ago" if age.days > 0 else "")
+    )
+    show_fallbacks(facts)
+    show_left_out("Not forecast", facts["left_out"])
     if bulletin["missing_pollutants"].str.len().any():
         print("Where a pollutant is not forecast, the AQI comes from the rest and may be too low.")
-    if not history_at(lake, snapshot.as_of).measured.keys() & set(WEATHER):
-        print("The lake has no weather observations, so the models ran without them.")
-    reports = lake.root / "reports" / partition
-    print(f"Bulletin:  {reports / 'bulletin.csv'}")
-    print(f"Scores:    {reports / 'scores.csv'}")
-    hourly = lake.table("forecasts").path(partition)
+    if "weather" in facts["missing_inputs"]:
+        print("The lake has no weather observations for the last two days.")
+    for alarm in outcome.alarms:
+        print(alarm)
+    reports, hourly = lake.reports(partition), lake.table("forecasts").path(partition)
+    print(f"Bulletin:  {reports / 'bulletin.html'}, and .xlsx, .csv, .json")
+    print(f"Report:    {reports / 'report.html'}")
     print(f"Hourly:    {hourly} ({len(facts['choices'])} series to {HORIZON} h)")
-    print(f"Models:    {lake.root / 'mlflow' / 'mlflow.db'}; browse with: aq ui --lake {lake.root}")
+    print(f"Models:    browse with: aq ui --lake {lake.root}")
     if lake.simulated:
         print(SIMULATED_WARNING)
 
 
-def _run(lake: Lake, paths: Sequence[Path], request: Request) -> None:
+def _run(settings: Settings, lake: Lake, paths: Sequence[Path], request: Request) -> None:
     if request.as_of:
         local_hour(request.as_of, lake.zone)
     summary = ingest(lake, paths)
     if paths:
         show_ingested(lake, summary)
     try:
-        _show_results(lake, run_pipeline(settings_for(lake.root), request))
+        outcome = run_pipeline(settings, request)
     except UserError as error:
         raise UserError("\n".join([str(error), *summary.problems])) from error
-    fail_on(summary.problems)
+    show_results(lake, outcome)
+    fail_on(summary.problems + outcome.problems, "Published, but")
 
 
-def run(folder: Path | None, region: str | None, paths: Sequence[Path], request: Request) -> None:
-    _run(Lake.open(settings_for(folder).lake, region), paths, request)
+def run(folder: str | None, region: str | None, paths: Sequence[Path], request: Request) -> None:
+    settings = settings_for(folder)
+    _run(settings, Lake.of(settings, region), paths, request)
 
 
 def demo(folder: Path) -> None:
     region = Region.model_validate({"name": "simulated", "sites": DEMO_SITES})
     lake = replace(Lake.open(folder, simulated=True), region=region)
+    # Simulated models must not reach the servers that an installation's settings name.
+    settings = Settings.model_construct(lake=lake.root, workers=settings_for(folder).workers)
     print(SIMULATED_WARNING)
     with tempfile.TemporaryDirectory() as scratch:
         write_simulated_files(Path(scratch))
-        _run(lake, [Path(scratch)], Request())
+        _run(settings, lake, [Path(scratch)], Request())

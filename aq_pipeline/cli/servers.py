@@ -5,13 +5,11 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 from contextlib import suppress
-from pathlib import Path
 
 from aq_pipeline.cli.options import settings_for
-from aq_pipeline.domain.errors import UserError
-from aq_pipeline.orchestration.launch import dagster_home
+from aq_pipeline.domain.errors import RegistryError, UserError
+from aq_pipeline.orchestration.instance import dagster_home
 from aq_pipeline.storage.lake import Lake
 from aq_pipeline.storage.registry import Registry, tracking_uri
 
@@ -37,32 +35,27 @@ def _stop(servers: list[subprocess.Popen[bytes]]) -> None:
             os.killpg(server.pid, signal.SIGKILL)
 
 
-def serve(folder: Path | None) -> None:
+def serve(folder: str | None) -> None:
     settings = settings_for(folder)
-    lake = Lake.open(settings.lake)
+    lake = Lake.of(settings)
     _refuse_if_taken(settings.dagster_port, "AQ_DAGSTER_PORT")
-    _refuse_if_taken(settings.mlflow_port, "AQ_MLFLOW_PORT")
-    Registry(lake)
-    home = dagster_home(lake)
+    if not settings.mlflow_url:
+        _refuse_if_taken(settings.mlflow_port, "AQ_MLFLOW_PORT")
+        # A broken store must not keep the schedule from starting.
+        with suppress(RegistryError):
+            Registry(lake)
+    home = dagster_home(lake, settings)
     environment = os.environ | {
         "AQ_LAKE": str(lake.root),
         "DAGSTER_HOME": str(home),
         # MLflow would otherwise keep several idle job workers, for features that are not used.
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
-    commands = (
-        ["dagster", "dev", "-m", "aq_pipeline.definitions", "--port", str(settings.dagster_port)],
-        [
-            "mlflow",
-            "server",
-            "--backend-store-uri",
-            tracking_uri(lake),
-            "--workers",
-            "1",
-            "--port",
-            str(settings.mlflow_port),
-        ],
-    )
+    dagster = ["dagster", "dev", "-m", "aq_pipeline.definitions"]
+    commands = [[*dagster, "--port", str(settings.dagster_port)]]
+    if not settings.mlflow_url:
+        mlflow = ["mlflow", "server", "--backend-store-uri", tracking_uri(lake), "--workers", "1"]
+        commands.append([*mlflow, "--port", str(settings.mlflow_port)])
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     signal.signal(signal.SIGHUP, signal.default_int_handler)
     servers = [
@@ -74,14 +67,12 @@ def serve(folder: Path | None) -> None:
         )
         for command in commands
     ]
-    print(
-        f"Dagster: http://{HOST}:{settings.dagster_port}\nMLflow:  http://{HOST}:{settings.mlflow_port}",
-        flush=True,
-    )
+    print(f"Dagster: http://{HOST}:{settings.dagster_port}")
+    print(f"MLflow:  {settings.mlflow_url or f'http://{HOST}:{settings.mlflow_port}'}", flush=True)
     try:
-        while all(server.poll() is None for server in servers):
-            time.sleep(0.5)
-        raise UserError("A server stopped; its messages are above")
+        # MLflow's server only shows the store, so the schedule carries on without it.
+        servers[0].wait()
+        raise UserError("Dagster stopped; its messages are above")
     except KeyboardInterrupt:
         pass
     finally:

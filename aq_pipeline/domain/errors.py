@@ -11,3 +11,20 @@ class TooLittleDataError(UserError):
 
 class FutureDataError(UserError):
     """Something learnt from later data was asked to work at an earlier time."""
+
+
+class DamagedError(UserError):
+    """A stored file cannot be read. It has been set aside, so a second attempt rebuilds it."""
+
+
+class BusyError(UserError):
+    """Another process holds a lock, and the caller would not wait."""
+
+
+class RegistryError(UserError):
+    """MLflow cannot be reached, or its store cannot be used."""
+
+
+def describe(error: BaseException) -> str:
+    """The message, with the error's kind where the message was not written for users."""
+    return str(error) if isinstance(error, UserError | OSError) else repr(error)

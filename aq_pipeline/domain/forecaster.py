@@ -9,8 +9,8 @@ from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 import pandas as pd
-from safetensors.numpy import load_file, save_file
 
+from aq_pipeline.domain.array_files import load_arrays, save_arrays
 from aq_pipeline.domain.errors import FutureDataError, TooLittleDataError
 from aq_pipeline.domain.history import History, Target
 from aq_pipeline.domain.time import HORIZON
@@ -110,13 +110,8 @@ class Forecaster(ABC):
         return cls(
             tuple(Target(*target) for target in description["targets"]),
             pd.Timestamp(description["cutoff"]),
-            Learnt(load_file(folder / "weights.safetensors"), description["parameters"]),
+            Learnt(load_arrays(folder / "weights.safetensors"), description["parameters"]),
         )
-
-
-def save_arrays(arrays: dict[str, Array], path: Path) -> None:
-    # safetensors writes the buffer as it lies in memory, which scrambles a transposed view.
-    save_file({name: np.ascontiguousarray(array) for name, array in arrays.items()}, path)
 
 
 def without_interval(values: Array) -> Array:

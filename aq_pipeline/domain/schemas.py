@@ -73,6 +73,7 @@ SCHEMAS = {
         | dict.fromkeys(POLLUTANTS, pa.float32())
         | dict.fromkeys(("p_heavy", *(f"p_level_{n}" for n in range(1, 7))), pa.float32())
         | {"edition": pa.int64(), "model": TEXT, "missing_pollutants": pa.string()}
+        | {"warning": pa.string(), "fallback": pa.string()}
         | {"data_age_h": pa.int64(), "simulated": pa.bool_()},
     ),
     "scores": Schema(
@@ -84,3 +85,4 @@ SCHEMAS = {
     ),
 }
 SCHEMAS |= {"hindcasts": SCHEMAS["forecasts"], "hindcast_scores": SCHEMAS["scores"]}
+SCHEMAS["verification"] = SCHEMAS["scores"]

@@ -14,3 +14,8 @@ def decode(content: bytes) -> str:
     if match is None:
         raise UserError("it is not text, Excel, Parquet, zip or gzip")
     return str(match)
+
+
+def names_in(listed: str) -> list[str]:
+    """From a list as people type it."""
+    return list(dict.fromkeys(listed.lower().replace("，", ",").replace(",", " ").split()))

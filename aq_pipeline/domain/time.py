@@ -1,13 +1,19 @@
 """Hours, days and months. A stamp marks the end of its hour."""
 
+import numpy as np
 import pandas as pd
 
 from aq_pipeline.domain.errors import UserError
+from aq_pipeline.domain.variables import Array
 
 BEIJING_TIME = "Asia/Shanghai"
 HOUR = pd.Timedelta(hours=1)
 DAY = pd.Timedelta(days=1)
 WEEK_HOURS = 168
+# Data older than this is called stale.
+FRESH_HOURS = 6
+
+SEASONS = ("winter", "spring", "summer", "autumn")
 
 HORIZON = 120
 # Inclusive ranges of lead hours, in which intervals are calibrated and champions chosen.
@@ -46,3 +52,7 @@ def local_hour(text: str, zone: str) -> pd.Timestamp:
     if not text.strip()[:4].isdigit() or stamp.minute or stamp.second:
         raise UserError(f"{text!r} is not a whole hour written year first, like '2024-02-20 16:00'")
     return stamp
+
+
+def season_of(times: pd.DatetimeIndex) -> Array:
+    return np.asarray(np.array(SEASONS)[times.month.to_numpy() % 12 // 3])

@@ -48,6 +48,8 @@ def official_scores(observed: pd.DataFrame, forecast: pd.DataFrame) -> dict[str,
         "level": _share(levels, cases),
         "chief_pollutant": _share(same_chief, truth > 50),
         "heavy_days": int(heavy.sum()),
+        "hits": int((heavy & (predicted > HEAVY_ABOVE)).sum()),
+        "false_alarms": int((cases & ~heavy & (predicted > HEAVY_ABOVE)).sum()),
         "heavy_accuracy": _share(levels, heavy),
         # A false alarm is no hit, even where its range reaches down to the observed level.
         "heavy_test_score": _share(levels & heavy, heavy | (cases & (predicted > HEAVY_ABOVE))),

@@ -1,6 +1,6 @@
 """Chooses a family, or an equal blend of two, for each city and band of leads."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -91,10 +91,13 @@ class _Contest:
     def mae(self) -> dict[Candidate, float]:
         return {candidate: float(np.nanmean(errors)) for candidate, errors in self.own.items()}
 
-    def winner(self, incumbents: Sequence[Candidate]) -> Candidate:
-        """The first of `incumbents` that beats persistence, unless another is clearly better."""
+    def winner(self, incumbents: Sequence[Candidate], standing: Candidate) -> Candidate:
+        """The first of `incumbents` that beats persistence, unless another is clearly better.
+
+        `standing` wins where there is no evidence, as after a long gap in the data.
+        """
         if FLOOR not in self.own:
-            return FLOOR
+            return standing
         allowed = [candidate for candidate, mae in self.mae.items() if mae <= self.mae[FLOOR]]
         held = next((candidate for candidate in incumbents if candidate in allowed), FLOOR)
         challengers = [c for c in allowed if self.mae[c] <= self.mae[held]]
@@ -122,7 +125,9 @@ def _contests(errors: Mapping[Target, dict[Candidate, Array]]) -> dict[Target, _
     }
 
 
-def _decide(bands: Sequence[_Contest], incumbent: Choice | None) -> Decision:
+def _decide(
+    bands: Sequence[_Contest], incumbent: Choice | None, trained: Collection[str]
+) -> Decision:
     # Far leads alone hold too few episodes to rank by, so a band with no incumbent starts from
     # the family that is best over all bands.
     ratios: dict[Candidate, list[float]] = {}
@@ -132,8 +137,8 @@ def _decide(bands: Sequence[_Contest], incumbent: Choice | None) -> Decision:
             ratios.setdefault(family, []).append(error / min(errors.values()))
     overall = sorted(ratios, key=lambda family: float(np.mean(ratios[family])))
     choice = tuple(
-        band.winner([incumbent[number], *overall] if incumbent else overall)
-        for number, band in enumerate(bands)
+        band.winner([held, *overall], held if held and set(held) <= set(trained) else FLOOR)
+        for held, band in zip(incumbent or [()] * len(bands), bands, strict=True)
     )
     evidence = [
         {"+".join(c): round(mae, 4) for c, mae in band.mae.items() if len(c) == 1 or c == chosen}
@@ -148,7 +153,7 @@ def choose_champions(
     records: Mapping[Target, Mapping[str, Array]],
     incumbents: Mapping[Target, Choice],
 ) -> dict[Target, Decision]:
-    """Judged on what `history` has measured. Without evidence, the choice is persistence."""
+    """Judged on what `history` has measured. With neither evidence nor incumbent, persistence."""
     rows, decisions = history.rows(issue_times), {}
     for pollutant in {target.pollutant for target in records}:
         outcomes = {
@@ -165,5 +170,7 @@ def choose_champions(
             }
             bands.append(_contests(errors))
         for target in outcomes:
-            decisions[target] = _decide([band[target] for band in bands], incumbents.get(target))
+            decisions[target] = _decide(
+                [band[target] for band in bands], incumbents.get(target), records[target]
+            )
     return decisions

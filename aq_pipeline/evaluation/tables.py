@@ -13,6 +13,7 @@ from aq_pipeline.models.catalogue import PERSISTENCE
 
 # No site id is upper case, so this cannot be mistaken for one.
 ALL_SITES = "ALL"
+THREE_DAYS = "1-72 h"
 _REPORTED_BANDS = (
     (1, 1),
     (1, 3),
@@ -54,3 +55,14 @@ def score_table(
                         if np.isfinite(forecast[cells]).any()
                     ]
     return pd.DataFrame(rows)
+
+
+def headline(scores: pd.DataFrame) -> pd.DataFrame:
+    """The rows for the whole region over three days."""
+    rows = scores[(scores["site"] == ALL_SITES) & (scores["leads"] == THREE_DAYS)]
+    return rows.astype({"model": str, "pollutant": str})
+
+
+def headline_errors(scores: pd.DataFrame) -> dict[str, float]:
+    rows = headline(scores).to_dict("records")
+    return {f"{row['pollutant']}/{row['model']}/mae": float(row["mae"]) for row in rows}

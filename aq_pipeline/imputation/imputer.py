@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 import pandas as pd
-from safetensors.numpy import load, save
 
+from aq_pipeline.domain.array_files import pack_arrays, unpack_arrays
 from aq_pipeline.domain.errors import FutureDataError
 from aq_pipeline.domain.grid import Grid
 from aq_pipeline.domain.series import carry_forward, hours_since, interpolate
@@ -127,7 +127,7 @@ class Imputer:
 
     def to_bytes(self) -> bytes:
         arrays = {
-            f"{number}.{name}": np.ascontiguousarray(array)
+            f"{number}.{name}": array
             for number, group in enumerate(self.groups)
             for name, array in (
                 {"centre": group.centre, "spread": group.spread} | asdict(group.model)
@@ -137,13 +137,13 @@ class Imputer:
             "series": [group.series for group in self.groups],
             "cutoff": str(self.cutoff),
         }
-        return save(
+        return pack_arrays(
             arrays | {"description": np.frombuffer(json.dumps(description).encode(), np.uint8)}
         )
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "Imputer":
-        arrays = load(content)
+        arrays = unpack_arrays(content)
         description = json.loads(arrays["description"].tobytes())
         groups = tuple(
             Group(

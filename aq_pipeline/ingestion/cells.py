@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
 from dateutil import parser
@@ -100,6 +100,8 @@ def _zone(name: str | None, offset: int | None) -> int | None:
 def parse_time(text: str, day_first: bool | None) -> datetime:
     """With its offset if the text has one. 24:00 is the next day's 00:00."""
     text = plain(text)
+    if epoch := re.fullmatch(r"/Date\((\d{12,13})(?:[+-]\d{4})?\)/", text):
+        return datetime.fromtimestamp(int(epoch[1]) // 1000, UTC)
     if re.fullmatch(r"[2-6]\d{4}(\.\d+)?", text):
         return _EXCEL_EPOCH + timedelta(minutes=round(float(text) * 1440))
     text = re.sub(r"^(\d{8})(\d{2}|\d{4}|\d{6})$", r"\1T\2", text.removesuffix(".0"))

@@ -1,7 +1,8 @@
-"""Text, Excel and Parquet files as sheets, with the header found and blank rows dropped."""
+"""Text, JSON, Excel and Parquet files as sheets, with the header found and blank rows dropped."""
 
 import csv
 import io
+import json
 import re
 from collections.abc import Sequence
 from itertools import zip_longest
@@ -79,8 +80,23 @@ def _with_units(headings: list[str], row: list[str]) -> list[str] | None:
     return [name if is_missing(unit) else f"{name} ({unit})" for name, unit in pairs]
 
 
+def _json_sheet(name: str, text: str) -> Sheet:
+    """An array of objects, as CNEMC's feed sends it."""
+    try:
+        records = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"it is not valid JSON: {error}") from error
+    if not all(isinstance(record, dict) for record in records):
+        raise UserError("its array holds something other than objects")
+    headings = list(dict.fromkeys(key for record in records for key in record))
+    cells = [_cell_text(record.get(key)) for record in records for key in headings]
+    return Sheet(name, headings, pa.array(cells, pa.string()), np.arange(len(records)) + 1)
+
+
 def _text_sheet(member: Member) -> Sheet:
     text = decode(member.content)
+    if re.match(r"\s*\[\s*\{", text):
+        return _json_sheet(member.name, text)
     lines = text.splitlines()
     numbers = np.array([n for n, line in enumerate(lines, 1) if line and not line.isspace()])
     if not len(numbers):
@@ -107,6 +123,9 @@ def _text_sheet(member: Member) -> Sheet:
 
 
 def _cell_text(cell: object) -> str:
+    if cell is None:
+        return ""
+
     return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
 
 

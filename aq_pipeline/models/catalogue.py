@@ -8,6 +8,7 @@ from aq_pipeline.domain.errors import UserError
 from aq_pipeline.domain.forecaster import Forecaster
 
 PERSISTENCE = "persistence"
+GUIDANCE = "guidance"
 CHAMPION = "champion"
 
 
@@ -31,7 +32,7 @@ class Family:
 CATALOGUE = {
     PERSISTENCE: Family("baselines:Persistence", "baselines"),
     "yesterday": Family("baselines:Yesterday", "baselines"),
-    "guidance": Family("baselines:RawGuidance", "baselines", needs_guidance=True),
+    GUIDANCE: Family("baselines:RawGuidance", "baselines", needs_guidance=True),
     "ridge": Family("classical:RidgeModel", "classical"),
     "linear-svr": Family("classical:LinearSvrModel", "classical"),
     "random-forest": Family("classical:RandomForestModel", "classical"),

@@ -4,12 +4,13 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from aq_pipeline.domain.errors import FutureDataError
-from aq_pipeline.domain.forecaster import LEADS, Predictor
+from aq_pipeline.domain.forecaster import Predictor
 from aq_pipeline.domain.history import History, Target
 from aq_pipeline.domain.time import LEAD_BANDS
 from aq_pipeline.domain.variables import Array
@@ -49,7 +50,13 @@ class Champion:
         return (self.target,)
 
     def predict(self, history: History, issue_times: pd.DatetimeIndex) -> Array:
-        return predict_champions([self], history, issue_times)
+        if issue_times.min() < self.cutoff:
+            raise FutureDataError(f"A champion chosen at {self.cutoff} cannot be used earlier")
+        own = {
+            family: member.predict(history, issue_times)[:, member.targets.index(self.target)]
+            for family, member in self.members.items()
+        }
+        return blend(self.choice, own)[:, None]
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -76,27 +83,17 @@ class Champion:
         )
 
 
-def predict_champions(
-    champions: list[Champion], history: History, issue_times: pd.DatetimeIndex
-) -> Array:
-    """Runs each member once, however many champions share it."""
-    forecast = np.empty((len(issue_times), len(champions), len(LEADS), 3), np.float32)
-    predicted: dict[int, Array] = {}
-    for index, champion in enumerate(champions):
-        if issue_times.min() < champion.cutoff:
-            raise FutureDataError(f"A champion chosen at {champion.cutoff} cannot be used earlier")
-        own = {}
-        for family, member in champion.members.items():
-            if id(member) not in predicted:
-                predicted[id(member)] = member.predict(history, issue_times)
-            own[family] = predicted[id(member)][:, member.targets.index(champion.target)]
-        forecast[:, index] = blend(champion.choice, own)
-    return forecast
-
-
-def read_choice(folder: Path) -> Choice | None:
-    """A saved champion's choice, without loading its members; None if it cannot be read."""
+def _described(folder: Path) -> dict[str, Any]:
+    """A saved champion without its members; nothing if it cannot be read."""
     try:
-        return tuple(map(tuple, json.loads((folder / CHAMPION_FILE).read_text())["choice"]))
-    except (OSError, ValueError):
-        return None
+        return dict(json.loads((folder / CHAMPION_FILE).read_text()))
+    except (FileNotFoundError, ValueError):
+        return {}
+
+
+def read_choice(folder: Path) -> Choice:
+    return tuple(map(tuple, _described(folder).get("choice", ())))
+
+
+def read_member_uris(folder: Path) -> list[str]:
+    return list(_described(folder).get("members", {}).values())

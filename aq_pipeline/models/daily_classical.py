@@ -12,9 +12,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVR
 
+from aq_pipeline.domain.time import SEASONS, season_of
 from aq_pipeline.domain.variables import POLLUTANTS
 
-SEASONS = ("winter", "spring", "summer", "autumn")
 _WEATHER = ("temperature_min", "temperature_max", "wind_speed")
 _LEAVES = {"model__min_samples_leaf": [2, 8]}
 _REGRESSORS: dict[str, tuple[Any, dict[str, Any]]] = {
@@ -24,10 +24,6 @@ _REGRESSORS: dict[str, tuple[Any, dict[str, Any]]] = {
     "linear-svr": (LinearSVR(tol=0.01, max_iter=20_000, random_state=0), {"model__C": [0.1, 1]}),
 }
 DAILY_MODELS = tuple(_REGRESSORS)
-
-
-def season_of(dates: pd.DatetimeIndex) -> "pd.Index[int]":
-    return dates.month % 12 // 3
 
 
 def daily_inputs(days: pd.DataFrame, pollutant: str, others_lag: int = 1) -> pd.DataFrame:
@@ -54,7 +50,11 @@ def daily_inputs(days: pd.DataFrame, pollutant: str, others_lag: int = 1) -> pd.
 
     def calendar(lag: int) -> pd.DataFrame:
         then = dates - pd.Timedelta(days=lag)
-        parts = {"year": then.year, "month": then.month, "season": season_of(then)}
+        parts = {
+            "year": then.year,
+            "month": then.month,
+            "season": pd.Index(SEASONS).get_indexer(pd.Index(season_of(then))),
+        }
         return pd.DataFrame(parts).set_axis(table.index).add_suffix(f"_lag_{lag}")
 
     own = [earlier([pollutant], lag) for lag in range(1, 6)]

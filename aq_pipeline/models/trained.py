@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from safetensors.numpy import load_file
 
+from aq_pipeline.domain.array_files import load_arrays, save_arrays
 from aq_pipeline.domain.errors import TooLittleDataError
-from aq_pipeline.domain.forecaster import LEADS, Forecaster, save_arrays
+from aq_pipeline.domain.forecaster import LEADS, Forecaster
 from aq_pipeline.domain.grid import microseconds
 from aq_pipeline.domain.history import History, Target
 from aq_pipeline.domain.variables import Array
@@ -96,7 +96,7 @@ class Trained:
     def load(cls, folder: Path) -> "Trained":
         described = json.loads((folder / "family.json").read_text())
         forecaster = CATALOGUE[described["family"]].forecaster().load(folder)
-        record = load_file(folder / "record.safetensors")
+        record = load_arrays(folder / "record.safetensors")
         return cls(
             described["family"],
             forecaster,
@@ -131,11 +131,15 @@ def train(
     shared: SharedWeights | None = None,
 ) -> Trained:
     """Lets the previous model forecast the hours since its cut-off, and only then learns them."""
+    kind = CATALOGUE[family].forecaster()
+    # An ancestor that lacks some of the targets would leave them without a record for weeks.
+    if previous and not set(kind.measured_among(history, targets, None)) <= set(previous.targets):
+        previous = None
     ancestor = previous or _trial(family, history, targets, shared.trial if shared else None)
     start = ancestor.forecaster if ancestor else None
     if shared and (previous is None or shared.final.cutoff > previous.forecaster.cutoff):
         start = shared.final
-    forecaster = CATALOGUE[family].forecaster().fit(history, targets, start)
+    forecaster = kind.fit(history, targets, start)
     rows = record_rows(history)
     times = history.times[rows]
     record = np.full((len(rows), len(forecaster.targets), len(LEADS), 3), np.nan, np.float32)

@@ -9,8 +9,11 @@ from aq_pipeline.orchestration.resources import LakeResource
 from aq_pipeline.storage.lake import Lake
 from aq_pipeline.workflows.features import refresh_features
 from aq_pipeline.workflows.imputation import refresh_imputed
-from aq_pipeline.workflows.ingest import ingest, raw_files
+from aq_pipeline.workflows.inbox import ingest_downloads, ingest_inbox
+from aq_pipeline.workflows.ingest import ingest
 from aq_pipeline.workflows.observations import refresh_observations
+from aq_pipeline.workflows.raw import raw_files
+from aq_pipeline.workflows.staleness import stale_months
 
 RAW_SOURCES = {
     "raw_cnemc": "CNEMC files, and other tables of measurements",
@@ -25,18 +28,28 @@ class IngestConfig(dg.Config):
 
 
 @dg.asset(group_name="data")
-def ingested_files(config: IngestConfig, lake: LakeResource) -> dg.MaterializeResult[None]:
-    """Reads the given paths or, by default, the lake's `inbox` folder."""
+def ingested_files(
+    context: dg.AssetExecutionContext, config: IngestConfig, lake: LakeResource
+) -> dg.MaterializeResult[None]:
+    """Reads the given paths or, by default, what is new in the lake's `inbox` and `downloads`."""
     with lake.opened() as opened:
-        inbox = opened.root / "inbox"
-        waiting = [inbox] if any(inbox.glob("*")) else []
-        summary = ingest(opened, [Path(path) for path in config.paths] or waiting)
-    if summary.problems:
-        raise dg.Failure(
-            "The rest was loaded, but:\n" + "\n".join(summary.problems), allow_retries=False
+        summaries = (
+            [ingest(opened, [Path(path) for path in config.paths])]
+            if config.paths
+            else [ingest_downloads(opened), ingest_inbox(opened, lake.settings.settle_seconds)]
         )
+        stale = stale_months(opened)
+    for table, months in stale.items():
+        for month in months:
+            context.log_event(dg.AssetObservation(table, partition=month, metadata={"stale": True}))
+    if problems := [problem for summary in summaries for problem in summary.problems]:
+        raise dg.Failure("The rest was loaded, but:\n" + "\n".join(problems), allow_retries=False)
     return dg.MaterializeResult(
-        metadata={"files": summary.formats.total(), "values": summary.values}
+        metadata={
+            "files": sum(summary.formats.total() for summary in summaries),
+            "values": sum(summary.values for summary in summaries),
+            "stale": stale,
+        }
     )
 
 

@@ -2,40 +2,45 @@
 
 import dagster as dg
 
-from aq_pipeline.orchestration.partitions import ONE_RUN, Partitions
-from aq_pipeline.orchestration.resources import LakeResource
-from aq_pipeline.workflows.hindcasts import headline, refresh_hindcast
-from aq_pipeline.workflows.snapshot import Request
+from aq_pipeline.evaluation.tables import headline_errors
+from aq_pipeline.orchestration.evaluation_assets import report_metadata
+from aq_pipeline.orchestration.forecast_assets import page_metadata
+from aq_pipeline.orchestration.partitions import ONE_RUN, Partitions, all_of
+from aq_pipeline.orchestration.resources import ChoiceConfig, LakeResource
+from aq_pipeline.workflows import reports
+from aq_pipeline.workflows.hindcasts import log_hindcast, refresh_hindcast
 
 
-class HindcastConfig(dg.Config):
-    models: list[str] = []  # noqa: RUF012
-    pollutants: list[str] = []  # noqa: RUF012
+@dg.asset(deps=[all_of("hindcasts")], group_name="evaluation")
+def hindcast_report(lake: LakeResource) -> dg.MaterializeResult[None]:
+    """The evaluation report's page for the hindcasts, which can span every season."""
+    with lake.opened() as opened:
+        if not (made := reports.write_hindcast_report(opened)):
+            return dg.MaterializeResult(metadata={"not_made": "there are no hindcasts"})
+        page = page_metadata(lake, opened, reports.HINDCASTS, reports.PAGE)
+    return dg.MaterializeResult(metadata=report_metadata(made, opened.simulated) | page)
 
 
-def hindcast_asset(partitions: Partitions) -> dg.AssetsDefinition:
+def hindcast_assets(partitions: Partitions) -> list[dg.AssetsDefinition]:
     @dg.asset(
         deps=["features"],
         partitions_def=partitions.months,
         backfill_policy=ONE_RUN,
-        group_name="forecasts",
+        group_name="evaluation",
     )
     def hindcasts(
-        context: dg.AssetExecutionContext, config: HindcastConfig, lake: LakeResource
+        context: dg.AssetExecutionContext, config: ChoiceConfig, lake: LakeResource
     ) -> None:
         """What the models would have issued each day, fitted as of the month's start."""
         with lake.opened() as opened:
-            request = Request(None, tuple(config.models), tuple(config.pollutants))
             for month in context.partition_keys:
-                if reason := refresh_hindcast(opened, month, request, lake.workers):
+                if reason := refresh_hindcast(opened, month, lake.request(config), lake.workers):
                     context.add_asset_metadata({"not_made": reason}, partition_key=month)
                     continue
-                scores = {
-                    f"{p}/{model}/mae": mae
-                    for model, p, mae in headline(opened, month).to_numpy().tolist()
-                }
+                errors = headline_errors(opened.table("hindcast_scores").read(month))
+                link = lake.link(log_hindcast(opened, month))
                 context.add_asset_metadata(
-                    {**scores, "simulated": opened.simulated}, partition_key=month
+                    {**errors, "mlflow": link, "simulated": opened.simulated}, partition_key=month
                 )
 
-    return hindcasts
+    return [hindcasts, hindcast_report]

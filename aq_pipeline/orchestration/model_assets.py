@@ -7,11 +7,11 @@ import dagster as dg
 from aq_pipeline.domain.variables import POLLUTANTS
 from aq_pipeline.models.catalogue import CATALOGUE
 from aq_pipeline.orchestration.partitions import ONE_RUN, Partitions, all_of
-from aq_pipeline.orchestration.resources import LakeResource
+from aq_pipeline.orchestration.resources import ChoiceConfig, Installation, LakeResource
 from aq_pipeline.storage.model_index import Version, partition_key
 from aq_pipeline.workflows.champions import update_champions
 from aq_pipeline.workflows.shared_weights import pairs_of, shared_weights
-from aq_pipeline.workflows.snapshot import Request, require_snapshot, take_snapshot
+from aq_pipeline.workflows.snapshot import require_snapshot, take_snapshot
 from aq_pipeline.workflows.training import train_family
 
 CITY_ASSETS = tuple(dict.fromkeys(f.asset for f in CATALOGUE.values() if f.asset and not f.pooled))
@@ -25,18 +25,15 @@ GPU_TAGS = {
 }
 
 
-class SnapshotConfig(dg.Config):
+class SnapshotConfig(ChoiceConfig):
     as_of: str | None = None
-    models: list[str] = []  # noqa: RUF012
-    pollutants: list[str] = []  # noqa: RUF012
 
 
 @dg.asset(deps=[all_of("features")], group_name="models")
 def training_snapshot(config: SnapshotConfig, lake: LakeResource) -> dg.MaterializeResult[None]:
     """The cut-off, and the hash of every file that the next models are made from."""
     with lake.opened() as opened:
-        request = Request(config.as_of, tuple(config.models), tuple(config.pollutants))
-        snapshot = take_snapshot(opened, request, lake.workers)
+        snapshot = take_snapshot(opened, lake.request(config, config.as_of), lake.workers)
     return dg.MaterializeResult(
         data_version=dg.DataVersion(snapshot.stamp),
         metadata={
@@ -71,7 +68,7 @@ def pretrained(context: dg.AssetExecutionContext, lake: LakeResource) -> None:
             context.add_asset_metadata(cutoff, partition_key=pollutant)
 
 
-def _outcome_metadata(family: str, outcome: Version | str, lake: LakeResource) -> dict[str, Any]:
+def _outcome_metadata(family: str, outcome: Version | str, lake: Installation) -> dict[str, Any]:
     # Raising for one city would fail every partition of a ranged run.
     if isinstance(outcome, str):
         return {f"{family}/not_trained": outcome}

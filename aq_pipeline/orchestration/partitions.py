@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import dagster as dg
 
 from aq_pipeline.domain.history import Target
+from aq_pipeline.domain.variables import POLLUTANTS
 from aq_pipeline.storage.lake import Lake
 from aq_pipeline.storage.model_index import partition_key
 
@@ -12,6 +13,12 @@ from aq_pipeline.storage.model_index import partition_key
 DEFAULT_FIRST_MONTH = "2014-05"
 # A run per partition costs seconds in start-up alone; one ranged run loops inside the step.
 ONE_RUN = dg.BackfillPolicy.single_run()
+
+
+def city_targets(lake: Lake) -> list[Target]:
+    """By pollutant, so that each pollutant's partitions are one range."""
+    sites = lake.site_ids()
+    return [Target(site, pollutant) for pollutant in POLLUTANTS for site in sites]
 
 
 @dataclass(frozen=True)
@@ -22,9 +29,9 @@ class Partitions:
     targets: dict[str, Target]
 
     @classmethod
-    def of(cls, lake: Lake, targets: list[Target]) -> "Partitions":
+    def of(cls, lake: Lake) -> "Partitions":
         first = min([DEFAULT_FIRST_MONTH, *lake.table("readings").partitions()])
-        keyed = {partition_key(target): target for target in targets}
+        keyed = {partition_key(target): target for target in city_targets(lake)}
         # The offsets admit the open month and day, and the next for stamps just past midnight.
         return cls(
             dg.MonthlyPartitionsDefinition(first, fmt="%Y-%m", timezone=lake.zone, end_offset=2),

@@ -1,29 +1,59 @@
-"""The lake, as assets receive it."""
+"""The lake and the settings, as assets receive them. No secret passes through Dagster's config."""
 
+import base64
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from dataclasses import dataclass
 
 import dagster as dg
 
 from aq_pipeline.domain.errors import UserError
+from aq_pipeline.settings import Settings
 from aq_pipeline.storage.lake import Lake
 from aq_pipeline.storage.model_index import Version
+from aq_pipeline.workflows.page_links import RunLink
+from aq_pipeline.workflows.snapshot import Request
 
 
-class LakeResource(dg.ConfigurableResource[None]):
-    root: str
-    workers: int
-    mlflow_port: int
+class ChoiceConfig(dg.Config):
+    """Left empty, each follows AQ_MODELS and AQ_POLLUTANTS, whose default is all."""
+
+    models: list[str] = []  # noqa: RUF012
+    pollutants: list[str] = []  # noqa: RUF012
+
+
+@dataclass(frozen=True)
+class Installation:
+    settings: Settings
+
+    @property
+    def workers(self) -> int:
+        return self.settings.workers
 
     @contextmanager
     def opened(self) -> Iterator[Lake]:
         """A fault that the user can mend fails the step with its message alone."""
         try:
-            yield Lake.open(Path(self.root))
-        except UserError as error:
+            yield Lake.of(self.settings)
+        except (UserError, OSError) as error:
             raise dg.Failure(str(error), allow_retries=False) from None
 
-    def link(self, version: Version) -> dg.UrlMetadataValue:
-        page = f"#/experiments/{version.experiment_id}/runs/{version.run_id}"
-        return dg.MetadataValue.url(f"http://127.0.0.1:{self.mlflow_port}/{page}")
+    def request(self, config: ChoiceConfig, as_of: str | None = None) -> Request:
+        models, pollutants = ",".join(config.models), ",".join(config.pollutants)
+        return Request.parse(as_of, models, pollutants, self.settings)
+
+    def link(self, run: Version | RunLink, artifact: str = "") -> dg.UrlMetadataValue:
+        server = self.settings.mlflow_url or f"http://127.0.0.1:{self.settings.mlflow_port}"
+        page = f"#/experiments/{run.experiment_id}/runs/{run.run_id}"
+        return dg.MetadataValue.url(
+            f"{server.rstrip('/')}/{page}{artifact and '/artifacts/'}{artifact}"
+        )
+
+
+LakeResource = dg.ResourceParam[Installation]
+
+
+def picture(png: bytes) -> dg.MarkdownMetadataValue:
+    return dg.MetadataValue.md(
+        f"![preview](data:image/png;base64,{base64.b64encode(png).decode()})"
+    )

@@ -1,5 +1,6 @@
-"""Tables as Parquet, CSV or Excel files. Text stays text in a spreadsheet."""
+"""Tables as Parquet, CSV, Excel or JSON files. Text stays text in a spreadsheet."""
 
+import json
 from pathlib import Path
 
 import pandas as pd
@@ -11,7 +12,7 @@ import xlsxwriter
 
 from aq_pipeline.domain.errors import UserError
 
-FORMATS = (".parquet", ".csv", ".xlsx")
+FORMATS = (".parquet", ".csv", ".xlsx", ".json")
 EXCEL_ROWS = 1_048_575
 _FORMULA_START = r"^([=@\t\r]|[+-].*[^\d.,\s-])"
 
@@ -79,8 +80,17 @@ def _write_excel(table: pa.Table, path: Path) -> None:
             sheet.write_row(number, 0, row)
 
 
+def _write_json(table: pa.Table, path: Path) -> None:
+    path.write_text(json.dumps(table.to_pylist(), ensure_ascii=False), encoding="utf-8")
+
+
 def write_table(table: pd.DataFrame, path: Path, suffix: str) -> None:
     given = pa.Table.from_pandas(table, preserve_index=False)
     columns = [_plain(column.combine_chunks(), suffix != ".parquet") for column in given.columns]
-    writers = {".parquet": pyarrow.parquet.write_table, ".csv": _write_csv, ".xlsx": _write_excel}
+    writers = {
+        ".parquet": pyarrow.parquet.write_table,
+        ".csv": _write_csv,
+        ".xlsx": _write_excel,
+        ".json": _write_json,
+    }
     writers[suffix](pa.table(columns, given.column_names), path)

@@ -1,25 +1,21 @@
 """The lake: a folder of raw files, tables and small JSON documents."""
 
 import json
-from dataclasses import dataclass
-from functools import cache
+import math
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from aq_pipeline.domain.errors import UserError
 from aq_pipeline.domain.regions import DEFAULT_REGION, Region, load_region
+from aq_pipeline.settings import Settings
 from aq_pipeline.storage.atomic import write_bytes
-from aq_pipeline.storage.tables import Table
+from aq_pipeline.storage.locks import holding
+from aq_pipeline.storage.places import locate
+from aq_pipeline.storage.tables import DAMAGED, Table
 
 FORMAT_VERSION = 1
-
-
-@cache
-def _lock(path: Path) -> FileLock:
-    """One object per path, so that a process can take a lock that it already holds."""
-    return FileLock(path, thread_local=False)
 
 
 @dataclass(frozen=True)
@@ -27,11 +23,19 @@ class Lake:
     root: Path
     region: Region
     simulated: bool
+    mlflow_url: str | None = None
+    database_url: str = field(default="", repr=False)
 
     @classmethod
-    def open(cls, root: Path, region: str | None = None, simulated: bool = False) -> "Lake":
+    def of(cls, settings: Settings, region: str | None = None) -> "Lake":
+        database_url = settings.database_url.get_secret_value() if settings.database_url else ""
+        lake = cls.open(settings.lake, region)
+        return replace(lake, mlflow_url=settings.mlflow_url, database_url=database_url)
+
+    @classmethod
+    def open(cls, root: str | Path, region: str | None = None, simulated: bool = False) -> "Lake":
         """Reads the lake's description. A new region takes effect in it on `save`."""
-        root = root.expanduser().resolve()
+        root = locate(root)
         if root.is_file():
             raise UserError(f"The lake must be a folder, and {root} is a file")
         stored = _read_json(root / "lake.json")
@@ -68,9 +72,14 @@ class Lake:
         if self.read(document) != content:
             write_bytes(self.root / f"{document}.json", json.dumps(content).encode())
 
-    def lock(self, name: str) -> FileLock:
-        (self.root / "locks").mkdir(parents=True, exist_ok=True)
-        return _lock(self.root / "locks" / name)
+    def lock(self, name: str, wait_seconds: float = math.inf) -> AbstractContextManager[None]:
+        return holding(self.root / "locks" / name, self.database_url, wait_seconds)
+
+    def reports(self, name: str) -> Path:
+        return self.root / "reports" / name
+
+    def damaged_files(self) -> int:
+        return len(list((self.root / DAMAGED).glob("*/*")))
 
     def raw_path(self, sha256: str) -> Path:
         """Named by hash alone, so that no name in a user's file decides where anything goes."""

@@ -1,5 +1,6 @@
 """The lake's list of each model's recent versions, readable without importing MLflow."""
 
+from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pandas as pd
 from aq_pipeline.domain.history import Target
 from aq_pipeline.storage.lake import Lake
 
-VERSIONS_LISTED = 14
+VERSIONS_LISTED = 60
 # The folder that holds a model's own files, inside MLflow's model folder.
 PAYLOAD = "data/payload"
 
@@ -74,3 +75,13 @@ def add_versions(lake: Lake, family: str, new: list[Version]) -> None:
                 -VERSIONS_LISTED:
             ]
         lake.write(f"models/{family}", listed)
+
+
+def forget_versions(lake: Lake, family: str, run_ids: Collection[str]) -> None:
+    with lake.lock(f"models-{family}"):
+        if listed := lake.read(f"models/{family}"):
+            kept = {
+                name: [entry for entry in entries if entry["run_id"] not in run_ids]
+                for name, entries in listed.items()
+            }
+            lake.write(f"models/{family}", kept)

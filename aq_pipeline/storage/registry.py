@@ -1,12 +1,14 @@
-"""MLflow's tracking store and model registry, inside the lake."""
+"""MLflow's tracking store and model registry. Their files are always kept in the lake."""
 
 import logging
 import math
 import sqlite3
+import subprocess
+import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping
-from contextlib import closing
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from importlib.metadata import version as installed_version
 from pathlib import Path
@@ -16,16 +18,23 @@ import mlflow.artifacts
 import mlflow.pyfunc
 import pandas as pd
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param
+from mlflow.entities import Metric, Param, RunInfo
 from mlflow.exceptions import MlflowException
+from sqlalchemy.exc import SQLAlchemyError
 
+from aq_pipeline.domain.errors import RegistryError
 from aq_pipeline.storage.lake import Lake
-from aq_pipeline.storage.model_index import PAYLOAD, Version, artifact_root, model_folder
+from aq_pipeline.storage.model_index import PAYLOAD, Version, artifact_root
+from aq_pipeline.storage.places import is_remote, remove_tree
 
 EXPERIMENT = "aq_pipeline"
 ALIAS = "champion"
+# Only what bears this tag is ever deleted.
+TEMPORARY = "temporary"
 REGION_FILE = "region.json"
 LOADER_MODULE = "aq_pipeline.workflows.serving"
+_PAGE = 1000
+_ABSENT = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
 
 logging.getLogger("mlflow").setLevel(logging.WARNING)
 
@@ -44,12 +53,28 @@ class Fit:
     curves: Mapping[str, list[float]] = field(default_factory=dict)
 
 
-def database(lake: Lake) -> Path:
+@dataclass(frozen=True)
+class Registered:
+    """A version as MLflow lists it."""
+
+    name: str
+    version: int
+    run_id: str
+    cutoff: str
+    aliased: bool
+    temporary: bool
+
+    @property
+    def uri(self) -> str:
+        return f"models:/{self.name}/{self.version}"
+
+
+def _database(lake: Lake) -> Path:
     return lake.root / "mlflow" / "mlflow.db"
 
 
 def tracking_uri(lake: Lake) -> str:
-    return f"sqlite:///{database(lake)}"
+    return lake.mlflow_url or f"sqlite:///{_database(lake)}"
 
 
 def download_payload(uri: str) -> Path:
@@ -65,21 +90,47 @@ def _relocate(lake: Lake, old: str, new: str) -> None:
         ("model_versions", "source"),
         ("model_versions", "storage_location"),
     )
-    with closing(sqlite3.connect(database(lake))) as connection, connection:
+    with closing(sqlite3.connect(_database(lake))) as connection, connection:
         for table, column in columns:
             connection.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (old, new))
 
 
+@contextmanager
+def _named_faults(*harmless_codes: str) -> Iterator[None]:
+    try:
+        yield
+    except (MlflowException, SQLAlchemyError, sqlite3.Error) as error:
+        if getattr(error, "error_code", None) not in harmless_codes:
+            raise RegistryError(f"MLflow cannot be used: {str(error)[:300]}") from error
+
+
+def _pages(search: Callable[..., Any], *arguments: object) -> Iterator[Any]:
+    token = None
+    while True:
+        page = search(*arguments, max_results=_PAGE, page_token=token)
+        yield from page
+        if not (token := page.token):
+            return
+
+
 class Registry:
+    @_named_faults()
     def __init__(self, lake: Lake) -> None:
         self.lake = lake
-        location = artifact_root(lake).as_uri()
+        root = artifact_root(lake)
+        location = str(root) if is_remote(root) else root.as_uri()
         # Processes that create the database at the same moment crash.
         with lake.lock("mlflow"):
-            artifact_root(lake).mkdir(parents=True, exist_ok=True)
+            if not is_remote(root):
+                root.mkdir(parents=True, exist_ok=True)
             self.client = MlflowClient(tracking_uri(lake), tracking_uri(lake))
             experiment = self.client.get_experiment_by_name(EXPERIMENT)
             if experiment and experiment.artifact_location != location:
+                if lake.mlflow_url:
+                    raise RegistryError(
+                        f"That MLflow server keeps the models of {experiment.artifact_location}; "
+                        "a lake needs a server of its own, and one path on every machine"
+                    )
                 _relocate(lake, experiment.artifact_location, location)
             self.experiment_id: str = (
                 experiment.experiment_id
@@ -88,77 +139,141 @@ class Registry:
             )
         self.requirements = [f"aq_pipeline=={installed_version('aq_pipeline')}"]
 
-    def _save(self, fit: Fit, run_id: str) -> None:
+    def _start(
+        self,
+        name: str,
+        tags: Mapping[str, str],
+        parameters: Mapping[str, Any],
+        curves: Mapping[str, list[float]],
+    ) -> RunInfo:
+        tags = {**tags, "simulated": str(self.lake.simulated).lower()}
+        run: RunInfo = self.client.create_run(self.experiment_id, tags=tags, run_name=name).info
+        now = int(time.time() * 1000)
+        metrics = [
+            Metric(key, y, now, x)
+            for key, curve in curves.items()
+            for x, y in enumerate(curve)
+            if math.isfinite(y)
+        ]
+        self.client.log_batch(
+            run.run_id, metrics, [Param(k, str(v)[:6000]) for k, v in parameters.items()]
+        )
+        return run
+
+    @_named_faults()
+    def register(self, fit: Fit) -> Version:
+        """A run with the fit's record and files, and a new version of its registered model."""
+        cutoff = fit.cutoff.isoformat()
         with tempfile.TemporaryDirectory() as scratch:
-            payload = Path(scratch) / Path(PAYLOAD).name
+            payload, model = Path(scratch) / Path(PAYLOAD).name, Path(scratch) / "model"
             fit.save(payload)
+            scores = {name: value for name, value in fit.scores.items() if math.isfinite(value)}
+            scores["size_bytes"] = sum(file.stat().st_size for file in payload.iterdir())
             (payload / REGION_FILE).write_bytes(
                 self.lake.region.model_dump_json(exclude_defaults=True).encode()
             )
             mlflow.pyfunc.save_model(
-                str(model_folder(self.lake, run_id).parents[1]),
+                str(model),
                 loader_module=LOADER_MODULE,
                 data_path=str(payload),
                 pip_requirements=self.requirements,
             )
-
-    def register(self, fit: Fit) -> Version:
-        """A run with the fit's record and files, and a new version of its registered model."""
-        cutoff, now = fit.cutoff.isoformat(), int(time.time() * 1000)
-        tags = {**fit.tags, "simulated": str(self.lake.simulated).lower()}
-        run = self.client.create_run(self.experiment_id, tags=tags, run_name=fit.name).info
-        scores = {name: value for name, value in fit.scores.items() if math.isfinite(value)}
-        metrics = [Metric(name, value, now, 0) for name, value in scores.items()]
-        metrics += [
-            Metric(name, y, now, x)
-            for name, curve in fit.curves.items()
-            for x, y in enumerate(curve)
-        ]
-        parameters = {**fit.parameters, "cutoff": cutoff}
-        self.client.log_batch(
-            run.run_id, metrics, [Param(k, str(v)[:6000]) for k, v in parameters.items()]
-        )
-        self._save(fit, run.run_id)
-        try:
+            run = self._start(
+                fit.name,
+                {**fit.tags, TEMPORARY: "true"},
+                {**fit.parameters, "cutoff": cutoff},
+                {**{name: [value] for name, value in scores.items()}, **fit.curves},
+            )
+            self.client.log_artifacts(run.run_id, str(model), "model")
+        with _named_faults("RESOURCE_ALREADY_EXISTS"):
             self.client.create_registered_model(fit.name)
-        except MlflowException as error:
-            if error.error_code != "RESOURCE_ALREADY_EXISTS":
-                raise
+        tags = {"cutoff": cutoff, "simulated": str(self.lake.simulated).lower(), TEMPORARY: "true"}
         registered = self.client.create_model_version(
-            fit.name,
-            f"{run.artifact_uri}/model",
-            run.run_id,
-            {"cutoff": cutoff, "simulated": tags["simulated"]},
+            fit.name, f"{run.artifact_uri}/model", run.run_id, tags
         )
         self.client.set_terminated(run.run_id)
-        return Version(
-            fit.name,
-            int(registered.version),
-            self.experiment_id,
-            run.run_id,
-            cutoff,
-            fit.stamp,
-            scores,
-        )
+        number = int(registered.version)
+        return Version(fit.name, number, self.experiment_id, run.run_id, cutoff, fit.stamp, scores)
 
-    def attach(self, version: Version, files: list[Path], folder: str) -> None:
-        for file in files:
-            self.client.log_artifact(version.run_id, str(file), folder)
+    @_named_faults()
+    def record(self, name: str, scores: Mapping[str, float], files: Mapping[str, bytes]) -> str:
+        """A run that holds results and no model. Returns its id."""
+        run = self._start(name, {}, {}, {key: [value] for key, value in scores.items()})
+        self.attach(run.run_id, files)
+        self.client.set_terminated(run.run_id)
+        return str(run.run_id)
 
+    @_named_faults()
+    def attach(self, run_id: str, files: Mapping[str, bytes], folder: str | None = None) -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            for name, content in files.items():
+                (Path(scratch) / name).write_bytes(content)
+            self.client.log_artifacts(run_id, scratch, folder)
+
+    @_named_faults()
     def promote(self, version: Version) -> None:
         self.client.set_registered_model_alias(version.name, ALIAS, str(version.version))
 
-    def promoted_folder(self, name: str) -> Path | None:
-        """The files of the version that carries the alias, which a user may have moved."""
-        try:
-            return model_folder(
-                self.lake, str(self.client.get_model_version_by_alias(name, ALIAS).run_id)
-            )
-        except MlflowException as error:
-            if error.error_code in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
-                return None
-            raise
+    def promoted(self, name: str) -> tuple[str, str] | None:
+        """The URI and run of the version that carries the alias, which a user may have moved."""
+        with _named_faults(*_ABSENT):
+            found = self.client.get_model_version_by_alias(name, ALIAS)
+            return f"models:/{name}/{found.version}", str(found.run_id)
+        return None
 
-    def folder_of(self, uri: str) -> Path:
+    @_named_faults()
+    def run_of(self, uri: str) -> str:
         _, name, number = uri.split("/")
-        return model_folder(self.lake, str(self.client.get_model_version(name, number).run_id))
+        return str(self.client.get_model_version(name, number).run_id)
+
+    @_named_faults()
+    def every_version(self) -> list[Registered]:
+        aliased = {
+            (model.name, int(number))
+            for model in _pages(self.client.search_registered_models)
+            for number in model.aliases.values()
+        }
+        return [
+            Registered(
+                found.name,
+                int(found.version),
+                found.run_id,
+                found.tags["cutoff"],
+                (found.name, int(found.version)) in aliased,
+                found.tags.get(TEMPORARY) == "true",
+            )
+            for found in _pages(self.client.search_model_versions)
+            if "cutoff" in found.tags
+        ]
+
+    @_named_faults()
+    def unfinished_runs(self, before: pd.Timestamp) -> list[str]:
+        """What a process left when it was killed while registering."""
+        wanted = (
+            f"attributes.status = 'RUNNING' and tags.{TEMPORARY} = 'true' "
+            f"and attributes.start_time < {int(before.timestamp() * 1000)}"
+        )
+        runs = _pages(self.client.search_runs, [self.experiment_id], wanted)
+        return [run.info.run_id for run in runs]
+
+    @_named_faults()
+    def delete(self, versions: Sequence[Registered], other_runs: Sequence[str]) -> None:
+        """A version goes last, so that an interrupted deletion is found and finished."""
+        deleted = []
+        for run_id in dict.fromkeys([*(version.run_id for version in versions), *other_runs]):
+            remove_tree(artifact_root(self.lake) / run_id)
+            with _named_faults(*_ABSENT):
+                self.client.delete_run(run_id)
+                deleted.append(run_id)
+        for version in versions:
+            self.client.delete_model_version(version.name, str(version.version))
+        # Deleting only hides a run's rows. A server's own database is cleaned on the server.
+        for first in () if self.lake.mlflow_url else range(0, len(deleted), 3 * _PAGE):
+            uri = tracking_uri(self.lake)
+            store = ["--backend-store-uri", uri, "--tracking-uri", uri]
+            runs = ["--run-ids", ",".join(deleted[first : first + 3 * _PAGE])]
+            done = subprocess.run(
+                [sys.executable, "-m", "mlflow", "gc", *store, *runs], capture_output=True
+            )
+            if done.returncode:
+                raise RegistryError(f"mlflow gc failed: {done.stderr[-300:].decode()}")

@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +13,29 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from aq_pipeline.domain.errors import UserError
+from aq_pipeline.domain.errors import DamagedError
 from aq_pipeline.domain.grid import Grid
 from aq_pipeline.domain.schemas import SCHEMAS
 from aq_pipeline.domain.time import hours_of_months
 from aq_pipeline.storage.atomic import replacing, write_bytes
+from aq_pipeline.storage.places import signature
 
+DAMAGED = "damaged"
 _METADATA_KEY = b"aq_pipeline"
 
 
 def fingerprint(*inputs: object) -> str:
     return hashlib.sha256(json.dumps(inputs, sort_keys=True, default=str).encode()).hexdigest()[:32]
+
+
+@lru_cache(maxsize=4096)
+def _facts(path: Path, version: object) -> dict[str, Any]:
+    with path.open("rb") as file:
+        try:
+            facts: dict[str, Any] = json.loads(pq.read_schema(file).metadata[_METADATA_KEY])
+        except (OSError, pa.ArrowException, ValueError, TypeError, KeyError):
+            return {}
+    return facts
 
 
 @dataclass(frozen=True)
@@ -38,12 +52,9 @@ class Table:
     def facts(self, partition: str) -> dict[str, Any]:
         """What was recorded with a partition; nothing if it is absent or damaged."""
         try:
-            facts: dict[str, Any] = json.loads(
-                pq.read_schema(self.path(partition)).metadata[_METADATA_KEY]
-            )
-        except (OSError, pa.ArrowException):
+            return _facts(self.path(partition), signature(self.path(partition)))
+        except FileNotFoundError:
             return {}
-        return facts
 
     def stamp(self, partition: str) -> str | None:
         """The fingerprint of a partition's inputs. It is stale when they give another."""
@@ -60,6 +71,7 @@ class Table:
                 compression="snappy",
                 use_dictionary=[name for name in checked.column_names if "_normal" not in name],
                 write_statistics=False,
+                write_page_checksum=True,
             )
 
     def set_aside(self, partition: str) -> None:
@@ -68,11 +80,37 @@ class Table:
             copy = self.folder / "superseded" / f"{partition}_{stamp}.parquet"
             write_bytes(copy, self.path(partition).read_bytes())
 
+    def editions(self, partition: str) -> list[str]:
+        """The partition and the copies that it replaced, as names that `read` and `facts` take."""
+        copies = (self.folder / "superseded").glob(f"{partition}_*.parquet")
+        return [*sorted(f"superseded/{copy.stem}" for copy in copies), partition]
+
+    def _damaged_folder(self) -> Path:
+        return self.folder.parent / DAMAGED / self.folder.name
+
+    def quarantine(self, partition: str) -> Path:
+        path = self.path(partition)
+        moved = self._damaged_folder() / f"{path.stem}_{uuid.uuid4().hex}.parquet"
+        write_bytes(moved, path.read_bytes())
+        path.unlink(missing_ok=True)
+        return moved
+
+    def lost(self) -> list[str]:
+        """The partitions that are damaged, or were and have not been written since."""
+        set_aside = {path.stem.split("_")[0] for path in self._damaged_folder().glob("*.parquet")}
+        return [each for each in sorted({*set_aside, *self.partitions()}) if not self.stamp(each)]
+
     def read(self, partition: str) -> pd.DataFrame:
+        # Read first, so that a failing disk or network is not taken for a damaged file.
+        content = pa.BufferReader(self.path(partition).read_bytes())
         try:
-            table: pd.DataFrame = pq.ParquetFile(self.path(partition)).read().to_pandas()
+            file = pq.ParquetFile(content, page_checksum_verification=True)
+            table: pd.DataFrame = file.read().to_pandas()
         except (OSError, pa.ArrowException) as error:
-            raise UserError(f"{self.path(partition)} is damaged: {error}") from error
+            raise DamagedError(
+                f"{self.path(partition)} is damaged, and was moved to "
+                f"{self.quarantine(partition)}. Run the command again to rebuild it"
+            ) from error
         return table
 
     def read_all(self, partitions: Iterable[str] | None = None) -> pd.DataFrame:

@@ -3,22 +3,18 @@
 Nothing that the lake has learnt is used, so the result depends on the data alone.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from aq_pipeline.domain.errors import UserError
-from aq_pipeline.domain.forecaster import LEADS, forecast_rows
-from aq_pipeline.domain.grid import Grid
+from aq_pipeline.domain.forecaster import LEADS
 from aq_pipeline.domain.history import History, Target
-from aq_pipeline.domain.series import rows_at
 from aq_pipeline.domain.time import DAY, HOUR, month_of
 from aq_pipeline.domain.variables import Array
+from aq_pipeline.evaluation.comparison import Comparison
 from aq_pipeline.evaluation.selection import choose_champions, records_of
-from aq_pipeline.evaluation.tables import score_table
 from aq_pipeline.models.catalogue import CATALOGUE, CHAMPION, PERSISTENCE
 from aq_pipeline.models.champion import blend
 from aq_pipeline.models.record import record_rows
@@ -35,34 +31,6 @@ from aq_pipeline.workflows.progress import in_parallel
 from aq_pipeline.workflows.shared_weights import pairs_of, pretrain_all
 from aq_pipeline.workflows.snapshot import Request
 from aq_pipeline.workflows.training import Job, jobs_for, run_job, with_shared
-
-
-@dataclass(frozen=True)
-class Backtest:
-    targets: list[Target]
-    issue_times: pd.DatetimeIndex
-    # By model: issues by targets by every lead by quantiles. Persistence is always among them.
-    forecasts: dict[str, Array]
-    observations: Grid
-    # Targets that some model could not fit. They are left out for all, to keep the rows the same.
-    left_out: dict[Target, str]
-
-    def observed(self, horizon: int) -> Array:
-        rows = self.observations.times.get_indexer(self.issue_times)[:, None] + LEADS[:horizon]
-        columns, sites = self.observations.columns, self.observations.sites
-        return np.stack(
-            [rows_at(columns[t.pollutant][:, sites.index(t.site)], rows) for t in self.targets], 1
-        )
-
-    def scores(self, horizon: int) -> pd.DataFrame:
-        return score_table(self.targets, self.observed(horizon), self.forecasts)
-
-    def rows(self, models: Sequence[str], horizon: int) -> pd.DataFrame:
-        tables = [
-            forecast_rows(m, self.targets, self.issue_times, self.forecasts[m][:, :, :horizon])
-            for m in models
-        ]
-        return pd.concat(tables).dropna(subset="value").reset_index(drop=True)
 
 
 def _fit_and_issue(
@@ -97,7 +65,7 @@ def run_backtest(
     train_until: pd.Timestamp,
     issue_times: pd.DatetimeIndex,
     workers: int,
-) -> Backtest:
+) -> Comparison:
     cutoff = train_until - HOUR
     history = _history(lake, cutoff, issue_times, workers)
     training = history.until(cutoff)
@@ -150,8 +118,4 @@ def run_backtest(
     }
     months = month_of(issue_times[0] - DAY), month_of(issue_times[-1] + len(LEADS) * HOUR)
     observations = lake.table("observations").grid(*months, sorted({t.site for t in targets}))
-    for target in targets:
-        observations.columns.setdefault(
-            target.pollutant, np.full(observations.shape, np.nan, np.float32)
-        )
-    return Backtest(targets, issue_times, forecasts, observations, left_out)
+    return Comparison(targets, issue_times, forecasts, observations, left_out)

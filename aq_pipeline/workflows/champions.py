@@ -1,14 +1,9 @@
 """Chooses each city's champion among the families just trained, and registers it."""
 
-from collections.abc import Callable
-from functools import cache
-from pathlib import Path
-
 import pandas as pd
 
-from aq_pipeline.domain.forecaster import Predictor
 from aq_pipeline.domain.history import Target
-from aq_pipeline.domain.time import LEAD_BANDS
+from aq_pipeline.domain.time import DAY, HOUR, LEAD_BANDS
 from aq_pipeline.evaluation.selection import choose_champions, records_of
 from aq_pipeline.models.catalogue import CHAMPION, PERSISTENCE
 from aq_pipeline.models.champion import Champion, families_in, read_choice
@@ -26,7 +21,10 @@ from aq_pipeline.storage.model_index import (
 from aq_pipeline.storage.tables import fingerprint
 from aq_pipeline.workflows.progress import track
 from aq_pipeline.workflows.snapshot import Snapshot, history_at
-from aq_pipeline.workflows.training import current_versions
+from aq_pipeline.workflows.training import current_models
+
+# A champion whose family failed to train stays this long, sooner than yield to a worse one.
+WAITS_FOR_ITS_FAMILY = 7 * DAY
 
 
 def current_members(
@@ -36,10 +34,9 @@ def current_members(
     members: dict[Target, dict[str, Trained]] = {}
     registered = {}
     for family in snapshot.request.families(lake):
-        for version in current_versions(
+        for _, version, model in current_models(
             lake, snapshot, family, snapshot.request.targets(lake)
-        ).values():
-            model = Trained.load(model_folder(lake, version.run_id))
+        ):
             for target in model.targets:
                 members.setdefault(target, {})[family] = model
                 registered[target, family] = version
@@ -47,23 +44,40 @@ def current_members(
 
 
 def update_champions(lake: Lake, snapshot: Snapshot) -> dict[Target, Version]:
+    with lake.lock("champions"):
+        return _update(lake, snapshot)
+
+
+def _update(lake: Lake, snapshot: Snapshot) -> dict[Target, Version]:
+
     from aq_pipeline.storage.registry import Fit, Registry
 
     history, registry = history_at(lake, snapshot.as_of), Registry(lake)
     members, registered = current_members(lake, snapshot)
     names = {target: model_name(CHAMPION, target) for target in members}
-    latest, every = latest_versions(lake, CHAMPION, snapshot.as_of), versions(lake, CHAMPION)
-    held = {target: latest[name] for target, name in names.items() if name in latest}
-    choices = {t: read_choice(model_folder(lake, version.run_id)) for t, version in held.items()}
-    # A second choice for the same hour follows new data or new families, so it starts afresh.
-    incumbents = {
-        t: c for t, c in choices.items() if c and pd.Timestamp(held[t].cutoff) < snapshot.as_of
+    every = versions(lake, CHAMPION)
+    held, earlier = (
+        {target: latest[name] for target, name in names.items() if name in latest}
+        for latest in (latest_versions(lake, CHAMPION, snapshot.as_of - HOUR * n) for n in (0, 1))
+    )
+    incumbents = {t: read_choice(model_folder(lake, v.run_id)) for t, v in earlier.items()}
+    asked = set(snapshot.request.families(lake))
+    waiting = {
+        target
+        for target, choice in incumbents.items()
+        if asked.intersection(families_in(choice)) - members[target].keys()
+        and snapshot.as_of - pd.Timestamp(earlier[target].cutoff) < WAITS_FOR_ITS_FAMILY
     }
     stamps = {
         t: fingerprint([registered[t, family].run_id for family in own])
         for t, own in members.items()
     }
-    stale = [t for t in members if not (choices.get(t) and held[t].stamp == stamps[t])]
+    current = {
+        t
+        for t, version in held.items()
+        if version.stamp == stamps[t] and read_choice(model_folder(lake, version.run_id))
+    }
+    stale = [target for target in members if target not in current | waiting]
     times = history.times[record_rows(history)]
     decisions = (
         choose_champions(history, times, records_of(members, times), incumbents) if stale else {}
@@ -107,22 +121,3 @@ def update_champions(lake: Lake, snapshot: Snapshot) -> dict[Target, Version]:
     finally:
         add_versions(lake, CHAMPION, new)
     return held
-
-
-def champions_at(lake: Lake, targets: list[Target], issued_at: pd.Timestamp) -> list[Champion]:
-    """The aliased versions or, where one is later than the issue, the newest that is not."""
-    from aq_pipeline.storage.registry import Registry
-
-    registry, earlier = Registry(lake), latest_versions(lake, CHAMPION, issued_at)
-    load_member: Callable[[str], Predictor] = cache(
-        lambda uri: Trained.load(registry.folder_of(uri))
-    )
-    champions = []
-    for target in targets:
-        name = model_name(CHAMPION, target)
-        folders: list[Path | None] = [registry.promoted_folder(name)]
-        folders += [model_folder(lake, earlier[name].run_id)] if name in earlier else []
-        loaded = (Champion.load(folder, load_member) for folder in folders if folder)
-        if champion := next((each for each in loaded if each.cutoff <= issued_at), None):
-            champions.append(champion)
-    return champions

@@ -8,15 +8,14 @@ import numpy as np
 import pandas as pd
 
 from aq_pipeline.domain.errors import UserError
+from aq_pipeline.domain.time import season_of
 from aq_pipeline.evaluation import scores
 from aq_pipeline.evaluation.tables import ALL_SITES
 from aq_pipeline.models.catalogue import PERSISTENCE
 from aq_pipeline.models.daily_classical import (
     DAILY_MODELS,
-    SEASONS,
     daily_inputs,
     fit_daily,
-    season_of,
 )
 from aq_pipeline.workflows.progress import track
 
@@ -33,9 +32,7 @@ class DailyBacktest:
 
     def scores(self) -> pd.DataFrame:
         """By model, for all sites and each, for the whole year and each season."""
-        rows = self.forecasts.assign(
-            season=np.array(SEASONS)[season_of(pd.DatetimeIndex(self.forecasts["date"]))]
-        )
+        rows = self.forecasts.assign(season=season_of(pd.DatetimeIndex(self.forecasts["date"])))
         rows = pd.concat([rows.assign(site=ALL_SITES), rows])
         table = []
         for keys, own in pd.concat([rows.assign(season="year"), rows]).groupby(

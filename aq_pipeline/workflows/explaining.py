@@ -1,5 +1,6 @@
 """Explains a tree model's latest forecast, and logs its SHAP plots with the model."""
 
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,15 +8,14 @@ import numpy as np
 import pandas as pd
 
 from aq_pipeline.domain.errors import UserError
-from aq_pipeline.domain.explanation import Explainable, plain_name
-from aq_pipeline.domain.history import Target
+from aq_pipeline.domain.explanation import Explainable, Explanation, plain_name
+from aq_pipeline.domain.history import History, Target
 from aq_pipeline.domain.variables import from_model_scale
 from aq_pipeline.models.trained import Trained
-from aq_pipeline.reporting.figures import shap_plots
+from aq_pipeline.storage.atomic import write_bytes
 from aq_pipeline.storage.lake import Lake
 from aq_pipeline.storage.model_index import latest_versions, model_folder, model_name
-from aq_pipeline.storage.registry import Registry
-from aq_pipeline.workflows.forecasting import issue_partition
+from aq_pipeline.workflows.issues import issue_partition
 from aq_pipeline.workflows.snapshot import history_at, require_snapshot
 
 ISSUES_PLOTTED = 400
@@ -32,23 +32,34 @@ class Explained:
     plots: list[Path]
 
 
+def explanation_of(model: Explainable, history: History, lead: int, issues: int) -> Explanation:
+    """At issues spread over the hours that hold measurements; the last is the latest hour."""
+    held = np.logical_or.reduce([np.isfinite(v).any(axis=1) for v in history.measured.values()])
+    rows = np.append(np.flatnonzero(held), len(held) - 1)
+    spread = np.linspace(0, len(rows) - 1, issues).astype(int)
+    return model.explain(history, np.unique(rows[spread]), lead)
+
+
 def explain(lake: Lake, family: str, target: Target, lead: int) -> Explained:
+    from aq_pipeline.reporting.figures import shap_plots
+    from aq_pipeline.storage.registry import Registry
+
     as_of, name = require_snapshot(lake).as_of, model_name(family, target)
     if not (version := latest_versions(lake, family, as_of).get(name)):
         raise UserError(f"{name} has not been trained; train it with aq run")
     forecaster = Trained.load(model_folder(lake, version.run_id)).forecaster
     if not isinstance(forecaster, Explainable):
         raise UserError(f"{family} is not a tree model")
-    history = history_at(lake, as_of)
-    rows = np.unique(np.linspace(0, len(history.times) - 1, ISSUES_PLOTTED).astype(int))
-    explanation = forecaster.explain(history, rows, lead)
+    explanation = explanation_of(forecaster, history_at(lake, as_of), lead, ISSUES_PLOTTED)
     title = (
         f"{'SIMULATED: ' * lake.simulated}{family}, {plain_name(target.pollutant)}, {lead} h ahead"
     )
-    plots = shap_plots(
-        explanation, title, lake.root / "reports" / issue_partition(as_of) / f"{name}_{lead}h"
-    )
-    Registry(lake).attach(version, plots, f"shap_{lead}h")
+    with tempfile.TemporaryDirectory() as scratch:
+        drawn = {p.name: p.read_bytes() for p in shap_plots(explanation, title, Path(scratch))}
+    plots = [lake.reports(issue_partition(as_of)) / f"{name}_{lead}h" / file for file in drawn]
+    for plot in plots:
+        write_bytes(plot, drawn[plot.name])
+    Registry(lake).attach(version.run_id, drawn, f"shap_{lead}h")
     effects = pd.Series(
         explanation.contributions[-1], [plain_name(each) for each in explanation.names]
     )

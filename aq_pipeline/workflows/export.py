@@ -9,8 +9,8 @@ from aq_pipeline.domain.schemas import SCHEMAS
 from aq_pipeline.domain.variables import VARIABLES, Flag, flag_column
 from aq_pipeline.storage.lake import Lake
 from aq_pipeline.workflows.bulletin_scores import with_daily_aqi
-from aq_pipeline.workflows.forecasting import issue_partition
 from aq_pipeline.workflows.imputation import refresh_imputed
+from aq_pipeline.workflows.issues import issue_partition
 from aq_pipeline.workflows.observations import refresh_observations
 from aq_pipeline.workflows.snapshot import Request, current_snapshot, last_snapshot
 

@@ -25,7 +25,7 @@ def feature_months(lake: Lake) -> list[str]:
     return sorted({*observed, *(shift_month(month, 1) for month in observed[:-1])})
 
 
-def _stamp(lake: Lake, month: str) -> str:
+def features_stamp(lake: Lake, month: str) -> str:
     before = shift_month(month, -1)
     observed = [lake.table("observations").stamp(each) for each in (before, month)]
     return fingerprint(FEATURES_VERSION, observed, imputer_stamp(lake, before))
@@ -36,12 +36,14 @@ def _build_month(lake: Lake, month: str) -> None:
     observations = lake.table("observations").grid(before, month)
     first = hours_of_months(month, month, lake.zone)[0]
     features = build_features(observations, imputer_through(lake, before), first)
-    lake.table("features").write(month, features.to_table(), _stamp(lake, month))
+    lake.table("features").write(month, features.to_table(), features_stamp(lake, month))
 
 
 def refresh_features(lake: Lake, workers: int, months: Iterable[str] | None = None) -> None:
     wanted = set(feature_months(lake)).intersection(months or feature_months(lake))
-    stale = [m for m in sorted(wanted) if lake.table("features").stamp(m) != _stamp(lake, m)]
+    stale = [
+        m for m in sorted(wanted) if lake.table("features").stamp(m) != features_stamp(lake, m)
+    ]
     list(in_parallel(partial(_build_month, lake), stale, "Building features", workers))
 
 

@@ -7,7 +7,6 @@ from aq_pipeline.storage.lake import Lake
 from aq_pipeline.workflows.observations import latest_by_site
 
 MIN_COVERAGE = 0.8
-FRESH_HOURS = 6
 
 
 def coverage(lake: Lake) -> dict[str, float]:

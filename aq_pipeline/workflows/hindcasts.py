@@ -3,60 +3,99 @@
 It is a backtest, so it neither reads nor changes the live models and forecasts.
 """
 
-from typing import Any
-
+import numpy as np
 import pandas as pd
 
-from aq_pipeline.domain.errors import UserError
-from aq_pipeline.domain.schemas import SCHEMAS
-from aq_pipeline.domain.time import HORIZON, hours_of_months, shift_month
+from aq_pipeline.domain.errors import DamagedError, UserError
+from aq_pipeline.domain.forecaster import LEADS
+from aq_pipeline.domain.history import Target
+from aq_pipeline.domain.time import DAY, HORIZON, HOUR, hours_of_months, month_of
+from aq_pipeline.evaluation.comparison import Comparison, with_stand_ins
+from aq_pipeline.evaluation.tables import headline_errors
 from aq_pipeline.storage.lake import Lake
 from aq_pipeline.storage.tables import fingerprint
 from aq_pipeline.workflows.backtest import run_backtest
 from aq_pipeline.workflows.observations import latest_observation, refresh_observations
+from aq_pipeline.workflows.page_links import RunLink
+from aq_pipeline.workflows.scoring import store_scores
 from aq_pipeline.workflows.snapshot import Request
+from aq_pipeline.workflows.staleness import hindcast_inputs
 from aq_pipeline.workflows.training import MODELS_VERSION
 
 ISSUE_HOUR = 16
-
-
-def _stamp(lake: Lake, month: str, request: Request) -> str:
-    """The next month counts too, since it verifies this one's last issues."""
-    tables = (lake.table("observations"), lake.table("guidance"))
-    data = [
-        table.stamp(each) for table in tables for each in table.months("", shift_month(month, 1))
-    ]
-    return fingerprint(MODELS_VERSION, data, request, lake.region.model_dump())
+# Of forecast rows in the report: about a year of 28 cities and every model.
+ROWS_REPORTED = 100_000_000
+_RUNS = "hindcast_runs"
 
 
 def refresh_hindcast(lake: Lake, month: str, request: Request, workers: int) -> str | None:
     """Returns why there is none, if so. A month that is up to date is not done again."""
     refresh_observations(lake)
-    stamp, scores = _stamp(lake, month, request), lake.table("hindcast_scores")
-    if scores.stamp(month) == lake.table("hindcasts").stamp(month) == stamp:
-        return None
+    inputs, stored = hindcast_inputs(lake, month), lake.table("hindcasts")
+    stamp = fingerprint(MODELS_VERSION, inputs, request, lake.region.model_dump())
     hours = hours_of_months(month, month, lake.zone)
     times = hours[(hours.hour == ISSUE_HOUR) & (hours <= latest_observation(lake))]
     if month not in lake.table("observations").partitions() or not len(times):
         return "no observations"
-    try:
-        result = run_backtest(lake, request, hours[0], times, workers)
-    except UserError as error:
-        return str(error)
-    labels: dict[str, Any] = {
-        "first_issue": times[0],
-        "last_issue": times[-1],
-        "simulated": lake.simulated,
-    }
-    table = result.scores(HORIZON)
-    rows = result.rows(list(result.forecasts), HORIZON)
-    lake.table("hindcasts").write(month, rows.assign(simulated=lake.simulated), stamp)
-    scores.write(month, table.assign(**labels) if len(table) else SCHEMAS["scores"].empty(), stamp)
+    with lake.lock(f"hindcast-{month}"):
+        if lake.table("hindcast_scores").stamp(month) == stored.stamp(month) == stamp:
+            return None
+        try:
+            result = run_backtest(lake, request, hours[0], times, workers)
+        except DamagedError:
+            raise
+        except UserError as error:
+            return str(error)
+        rows = result.rows(list(result.forecasts), HORIZON).assign(simulated=lake.simulated)
+        stored.write(month, rows, stamp, inputs=fingerprint(inputs), rows=len(rows))
+        store_scores(lake, "hindcast_scores", month, result, stamp, by_site=False)
     return None
 
 
-def headline(lake: Lake, month: str) -> pd.DataFrame:
-    scores = lake.table("hindcast_scores").read(month)
-    return scores.loc[scores["leads"] == "1-72 h", ["model", "pollutant", "mae"]].astype(
-        {"model": str, "pollutant": str}
-    )
+def log_hindcast(lake: Lake, month: str) -> RunLink:
+    """The MLflow run that holds the month's scores, made once for each version of them."""
+    from aq_pipeline.storage.registry import Registry
+
+    registry, stored = Registry(lake), lake.table("hindcast_scores")
+    with lake.lock(_RUNS):
+        runs, stamp = lake.read(_RUNS, {}), stored.stamp(month)
+        if runs.get(month, {}).get("stamp") != stamp:
+            scores = stored.read(month)
+            files = {"scores.csv": scores.to_csv(index=False).encode()}
+            run_id = registry.record(f"hindcast {month}", headline_errors(scores), files)
+            runs[month] = {"stamp": stamp, "run_id": run_id}
+            lake.write(_RUNS, runs)
+    return RunLink(registry.experiment_id, runs[month]["run_id"])
+
+
+def hindcast_comparison(lake: Lake) -> Comparison | None:
+    """The newest months, as far as they have the models of the last one and fit in memory."""
+    stored, rows_left = lake.table("hindcasts"), ROWS_REPORTED
+    blocks: dict[tuple[str, Target], list[tuple[pd.DatetimeIndex, np.ndarray]]] = {}
+    models: list[str] = []
+    for month in reversed(stored.partitions()):
+        table = stored.read(month)
+        own = table["model"].astype("category").unique().tolist()
+        if models and (own != models or len(table) > rows_left):
+            break
+        models, rows_left = own, rows_left - len(table)
+        for (model, site, pollutant), part in table.groupby(["model", "site", "pollutant"]):
+            values = part[["q10", "value", "q90"]].to_numpy().reshape(-1, len(LEADS), 3)
+            issues = pd.DatetimeIndex(part["issued_at"].iloc[:: len(LEADS)])
+            blocks.setdefault((str(model), Target(str(site), str(pollutant))), []).append(
+                (issues, values)
+            )
+    if not blocks:
+        return None
+    every = [issues for parts in blocks.values() for issues, _ in parts]
+    times = pd.DatetimeIndex(every[0].append(every[1:])).unique().sort_values()
+    targets = sorted({target for _, target in blocks})
+    shape = (len(times), len(targets), len(LEADS), 3)
+    forecasts = {model: np.full(shape, np.nan, np.float32) for model in models}
+    for index, target in enumerate(targets):
+        for model in models:
+            for issues, values in blocks.pop((model, target), ()):
+                forecasts[model][times.get_indexer(issues), index] = values
+    months = month_of(times[0] - DAY), month_of(times[-1] + HORIZON * HOUR)
+    grid = lake.table("observations").grid(*months, sorted({target.site for target in targets}))
+    return Comparison(targets, times, with_stand_ins(targets, forecasts), grid)

@@ -1,6 +1,7 @@
 """Monthly EM fits, and the `imputed` table, which may look both ways and so feeds no model."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -46,16 +47,17 @@ def imputer_through(lake: Lake, month: str) -> Imputer:
     if not sites:
         return Imputer()
     with lake.lock(f"imputer-{month}"):
-        if not path.exists():
-            grid = lake.table("observations").grid(_training_months(lake, month)[0], month, sites)
-            imputer = Imputer.fit(trusted(grid), [lake.region.locate(site) for site in sites])
-            for outdated in path.parent.glob(f"{month}_*"):
-                outdated.unlink()
-            write_bytes(path, imputer.to_bytes())
+        with suppress(FileNotFoundError, ValueError):
+            return Imputer.from_bytes(path.read_bytes())
+        grid = lake.table("observations").grid(_training_months(lake, month)[0], month, sites)
+        imputer = Imputer.fit(trusted(grid), [lake.region.locate(site) for site in sites])
+        for outdated in path.parent.glob(f"{month}_*"):
+            outdated.unlink()
+        write_bytes(path, imputer.to_bytes())
         return Imputer.from_bytes(path.read_bytes())
 
 
-def _imputed_stamp(lake: Lake, month: str) -> str:
+def imputed_stamp(lake: Lake, month: str) -> str:
     observations = lake.table("observations")
     is_edge = [month == observations.partitions()[end] for end in (0, -1)]
     return fingerprint(
@@ -91,7 +93,7 @@ def _impute_month(lake: Lake, month: str) -> None:
     first, last = hours_of_months(month, month, lake.zone)[[0, -1]]
     table = observed.with_columns(columns).between(first, last).to_table()
     count = sum(int((table[flag_column(name)] == Flag.FILLED).sum()) for name in filled.columns)
-    lake.table("imputed").write(month, table, _imputed_stamp(lake, month), filled=count)
+    lake.table("imputed").write(month, table, imputed_stamp(lake, month), filled=count)
 
 
 def refresh_imputed(lake: Lake, workers: int, months: Iterable[str] | None = None) -> None:
@@ -99,6 +101,6 @@ def refresh_imputed(lake: Lake, workers: int, months: Iterable[str] | None = Non
     stale = [
         month
         for month in sorted(set(observed).intersection(months or observed))
-        if lake.table("imputed").stamp(month) != _imputed_stamp(lake, month)
+        if lake.table("imputed").stamp(month) != imputed_stamp(lake, month)
     ]
     list(in_parallel(partial(_impute_month, lake), stale, "Filling gaps", workers))

@@ -8,20 +8,19 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from tenacity import retry, retry_if_exception_type
 
-from aq_pipeline.domain.errors import UserError
-from aq_pipeline.domain.sites import cities
+from aq_pipeline.domain.errors import DamagedError, UserError
 from aq_pipeline.ingestion.files import Member, files_under, is_netcdf, read_file, unpack
-from aq_pipeline.ingestion.formats import FileReport, read_grid, read_member
+from aq_pipeline.ingestion.formats import FileReport
 from aq_pipeline.simulation.files import SIMULATED_MARK
-from aq_pipeline.storage.atomic import write_bytes
 from aq_pipeline.storage.lake import Lake
 from aq_pipeline.storage.tables import fingerprint
-from aq_pipeline.workflows.observations import refresh_observations
+from aq_pipeline.workflows.observations import refresh_observations, restore_lost_readings
 from aq_pipeline.workflows.progress import track
+from aq_pipeline.workflows.raw import MANIFEST, keep, read_given, sampled_sites
 from aq_pipeline.workflows.readings import PendingReadings
 
-MANIFEST = "raw/manifest"
 ROWS_BETWEEN_WRITES = 5_000_000
 _NO_MIXING = "simulated and real data cannot share a lake; choose another with --lake"
 
@@ -70,16 +69,13 @@ class _Ingestion:
         sha256, is_grid = hashlib.sha256(member.content).hexdigest(), is_netcdf(member.content)
         if is_grid:
             # The same grid gives other readings at other sites, or under another mapping.
-            sites = [self.lake.region.locate(site) for site in self.lake.site_ids() or cities()]
+            sites = sampled_sites(self.lake)
             sha256 += "-" + fingerprint(sites, self.mapping and read_file(self.mapping))
         if sha256 in self.manifest:
             self.summary.already_known += 1
             self.summary.problems += self.manifest[sha256]["problems"]
             return
-        zone = self.lake.zone
-        report = (
-            read_grid(member, zone, sites, self.mapping) if is_grid else read_member(member, zone)
-        )
+        report = read_given(self.lake, member, self.mapping)
         is_simulated = member.content.startswith(SIMULATED_MARK.encode())
         if report.format and not is_grid and is_simulated != self.lake.simulated:
             report = FileReport(member.name, problems=[f"{member.name}: {_NO_MIXING}"])
@@ -103,6 +99,8 @@ class _Ingestion:
             "ingested_at": pd.Timestamp.now(self.lake.zone).isoformat(timespec="seconds"),
             "problems": report.problems,
         }
+        if self.mapping and report.format == "netcdf":
+            self.manifest[sha256]["mapping"] = keep(self.lake, read_file(self.mapping))
         self.summary.formats[str(report.format)] += 1
         self.summary.months |= months
         if self.pending.rows > ROWS_BETWEEN_WRITES:
@@ -110,9 +108,7 @@ class _Ingestion:
 
     def _keep(self, content: bytes) -> str:
         if content is not self.last_kept[0]:
-            self.last_kept = (content, hashlib.sha256(content).hexdigest())
-            if not (path := self.lake.raw_path(self.last_kept[1])).exists():
-                write_bytes(path, content)
+            self.last_kept = (content, keep(self.lake, content))
         return self.last_kept[1]
 
     def write(self) -> None:
@@ -120,10 +116,23 @@ class _Ingestion:
         self.lake.write(MANIFEST, self.manifest)
 
 
+# Each damaged file is set aside as it is found, so the attempts come to an end.
+_past_damage = retry(retry=retry_if_exception_type(DamagedError))
+
+
+@_past_damage
+def mend(lake: Lake) -> None:
+    """Brings the observations up to date, rebuilding whatever is found damaged on the way."""
+    refresh_observations(lake)
+
+
+@_past_damage
 def ingest(lake: Lake, paths: Sequence[Path], mapping: Path | None = None) -> IngestSummary:
     """Later files supersede earlier ones. A file that the lake has seen changes nothing."""
-    with lake.lock("data"):
+    # The data must not change under a run that is training on it.
+    with lake.lock("run"), lake.lock("data"):
         lake.save()
+        restore_lost_readings(lake)
         ingestion = _Ingestion(lake, mapping)
         for member, outer in track(_members(paths, lake), "Reading files", None if paths else 0):
             ingestion.add(member, outer)
@@ -136,9 +145,3 @@ def ingest(lake: Lake, paths: Sequence[Path], mapping: Path | None = None) -> In
         for flag, counts in lake.table("observations").facts(month).get("flagged", {}).items():
             summary.flagged.setdefault(flag, Counter()).update(counts)
     return summary
-
-
-def raw_files(lake: Lake, months: Sequence[str]) -> dict[str, list[dict[str, Any]]]:
-    """The manifest's entries for each of the months."""
-    entries = lake.read(MANIFEST, {}).values()
-    return {month: [entry for entry in entries if month in entry["months"]] for month in months}

@@ -1,6 +1,7 @@
 """The observations table: readings after quality control, with stations averaged into cities."""
 
 from collections.abc import Iterable
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from aq_pipeline.domain.sites import station_sites
 from aq_pipeline.domain.time import DAY, hours_between, hours_of_months, shift_month
 from aq_pipeline.domain.variables import POLLUTANTS, Flag
 from aq_pipeline.ingestion.quality import check_and_average, site_of
+from aq_pipeline.ingestion.readings import Kind
 from aq_pipeline.storage.lake import Lake
 from aq_pipeline.storage.tables import fingerprint
 from aq_pipeline.workflows.readings import LISTED_STATIONS
@@ -39,7 +41,24 @@ def _coverage(observed: Grid) -> dict[str, tuple[int, str]]:
     return {site: (int(hours), stamp.isoformat()) for site, hours, stamp in sites if hours}
 
 
+def restore_lost_readings(lake: Lake) -> None:
+    def lost() -> set[tuple[str, str]]:
+        return {(kind, month) for kind in get_args(Kind) for month in lake.table(kind).lost()}
+
+    if lost():
+        # The readers are slow to import, and `aq status` has no use for them.
+        from aq_pipeline.workflows.restoring import restore_readings
+
+        with lake.lock("data"):
+            for kind, month in (pairs := lost()):
+                if lake.table(kind).path(month).exists():
+                    lake.table(kind).quarantine(month)
+            restore_readings(lake, pairs)
+
+
 def refresh_observations(lake: Lake, months: Iterable[str] | None = None) -> None:
+    restore_lost_readings(lake)
+
     readings, observations = lake.table("readings"), lake.table("observations")
     stations = station_sites() | lake.read(LISTED_STATIONS, {}) | lake.region.station_sites()
     loaded: dict[str, pd.DataFrame] = {}

@@ -1,12 +1,10 @@
 """Pretrains the deep families across cities, and keeps the result for four weeks."""
 
-import shutil
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 import pandas as pd
-from safetensors import SafetensorError
 
 from aq_pipeline.domain.errors import UserError
 from aq_pipeline.domain.history import History, Target
@@ -14,6 +12,7 @@ from aq_pipeline.domain.variables import WEATHER
 from aq_pipeline.models.catalogue import CATALOGUE
 from aq_pipeline.models.sharing import SharedWeights, pretrain
 from aq_pipeline.storage.lake import Lake
+from aq_pipeline.storage.places import remove_tree
 from aq_pipeline.storage.tables import fingerprint
 from aq_pipeline.workflows.progress import in_parallel
 from aq_pipeline.workflows.snapshot import Snapshot, history_at
@@ -53,7 +52,7 @@ def _stored(lake: Lake, snapshot: Snapshot, pair: Pair, inputs: str) -> SharedWe
     described = lake.read(f"shared_weights/{'__'.join(pair)}/made_from", {})
     try:
         weights = SharedWeights.load(pair[0], _folder(lake, pair))
-    except (OSError, ValueError, SafetensorError):
+    except (OSError, ValueError):
         return None
     age = snapshot.as_of - weights.final.cutoff
     usable = pd.Timedelta(0) < age < KEPT_FOR or described.get("snapshot") == snapshot.stamp
@@ -78,7 +77,7 @@ def shared_weights(
             history, targets, [pair for pair in pairs if pair not in stored], workers
         )
         for pair, weights in fresh.items():
-            shutil.rmtree(_folder(lake, pair), ignore_errors=True)
+            remove_tree(_folder(lake, pair))
             weights.save(_folder(lake, pair))
             # Written last, so that half-saved weights are never taken for whole ones.
             lake.write(

@@ -1,15 +1,18 @@
 """The training snapshot: which data, up to when, the next models are made from."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
 
 import pandas as pd
 
 from aq_pipeline.domain.errors import UserError
 from aq_pipeline.domain.history import History, Target
+from aq_pipeline.domain.text import names_in
 from aq_pipeline.domain.time import local_hour, month_of
 from aq_pipeline.domain.variables import POLLUTANTS
+from aq_pipeline.ingestion.headings import read_heading
 from aq_pipeline.models.catalogue import families_for
+from aq_pipeline.settings import Settings
 from aq_pipeline.storage.lake import Lake
 from aq_pipeline.storage.tables import fingerprint
 from aq_pipeline.workflows.features import history_months, load_history, refresh_features
@@ -30,6 +33,15 @@ class Request:
             raise UserError(
                 f"Unknown pollutant {unknown[0]!r}: choose from {', '.join(POLLUTANTS)}"
             )
+
+    @classmethod
+    def parse(
+        cls, as_of: str | None, models: str, pollutants: str, settings: Settings
+    ) -> "Request":
+        """From lists as people type them. An empty one follows the settings."""
+        spelt = names_in(pollutants or settings.pollutants)
+        meant = tuple(read_heading(name)[0] for name in spelt)
+        return cls(as_of, tuple(names_in(models or settings.models)), meant)
 
     def targets(self, lake: Lake) -> list[Target]:
         pollutants = [name for name in POLLUTANTS if name in (self.pollutants or POLLUTANTS)]
@@ -55,6 +67,10 @@ class Snapshot:
     # The fingerprint of each file that models read.
     files: dict[str, str | None]
     stamp: str
+
+    @property
+    def pinned_request(self) -> Request:
+        return replace(self.request, as_of=self.as_of.isoformat())
 
 
 def _files(lake: Lake, as_of: pd.Timestamp) -> dict[str, str | None]:

@@ -1,17 +1,18 @@
 """Fits a family for each of its targets, and registers the results."""
 
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from safetensors import SafetensorError
 
 from aq_pipeline.domain.errors import UserError
 from aq_pipeline.domain.forecaster import LEADS
 from aq_pipeline.domain.history import History, Target
 from aq_pipeline.domain.series import carry_forward
+from aq_pipeline.domain.time import HOUR
 from aq_pipeline.evaluation.scores import score
 from aq_pipeline.models.catalogue import CATALOGUE
 from aq_pipeline.models.record import record_rows
@@ -59,7 +60,7 @@ def with_shared(jobs: Sequence[Job], shared: Mapping[Pair, SharedWeights]) -> li
 def try_load(folder: Path | None) -> Trained | None:
     try:
         return Trained.load(folder) if folder else None
-    except (OSError, ValueError, SafetensorError):
+    except (FileNotFoundError, ValueError, KeyError):
         return None
 
 
@@ -97,50 +98,75 @@ def fit_stamp(snapshot: Snapshot, job: Job) -> str:
     return fingerprint(MODELS_VERSION, snapshot.stamp, job.family, job.targets)
 
 
-def current_versions(
+def current_models(
     lake: Lake, snapshot: Snapshot, family: str, targets: Sequence[Target]
-) -> dict[Job, Version]:
+) -> Iterator[tuple[Job, Version, Trained]]:
     """The versions that were fitted to this snapshot, and whose files are whole."""
     latest = latest_versions(lake, family, snapshot.as_of)
-    return {
-        job: version
-        for job in jobs_for(family, targets)
-        if (version := latest.get(job.name))
-        and version.stamp == fit_stamp(snapshot, job)
-        and try_load(model_folder(lake, version.run_id))
-    }
+    for job in jobs_for(family, targets):
+        version = latest.get(job.name)
+        is_current = version and version.stamp == fit_stamp(snapshot, job)
+        if version and is_current and (model := try_load(model_folder(lake, version.run_id))):
+            yield job, version, model
+
+
+def _continued(lake: Lake, snapshot: Snapshot, family: str, jobs: Sequence[Job]) -> list[Job]:
+    """Each job starts from its newest earlier version, unless this hour's data has changed."""
+    latest = latest_versions(lake, family, snapshot.as_of)
+    earlier = latest_versions(lake, family, snapshot.as_of - HOUR)
+    return [
+        replace(job, previous=model_folder(lake, earlier[job.name].run_id))
+        if job.name in earlier
+        and (
+            latest[job.name] == earlier[job.name]
+            or latest[job.name].stamp == fit_stamp(snapshot, job)
+        )
+        else job
+        for job in jobs
+    ]
+
+
+def _timed_job(history: History, job: Job) -> tuple[Trained, dict[str, float]] | str:
+    started = time.perf_counter()
+    if isinstance(model := run_job(history, job), str):
+        return model
+    return model, {"fit_seconds": time.perf_counter() - started} | _recent_scores(model, history)
 
 
 def train_family(
     lake: Lake, snapshot: Snapshot, family: str, targets: Sequence[Target], workers: int
 ) -> dict[Job, Version | str]:
     """Each job's registered version, or why it has none. Up-to-date versions are not refitted."""
+    with lake.lock(f"training-{family}"):
+        return _train_family(lake, snapshot, family, targets, workers)
+
+
+def _train_family(
+    lake: Lake, snapshot: Snapshot, family: str, targets: Sequence[Target], workers: int
+) -> dict[Job, Version | str]:
     from aq_pipeline.storage.registry import Fit, Registry
 
-    outcomes: dict[Job, Version | str] = dict(current_versions(lake, snapshot, family, targets))
+    registry = Registry(lake)
+    outcomes: dict[Job, Version | str] = {
+        job: version for job, version, _ in current_models(lake, snapshot, family, targets)
+    }
     stale = [job for job in jobs_for(family, targets) if job not in outcomes]
-    latest = latest_versions(lake, family, snapshot.as_of)
-    continued = [
-        Job(family, job.targets, model_folder(lake, latest[job.name].run_id))
-        if job.name in latest and _is_ancestor(latest[job.name], snapshot)
-        else job
-        for job in stale
-    ]
+    continued = _continued(lake, snapshot, family, stale)
     pairs = pairs_of([family], [job.targets[0] for job in stale])
     continued = with_shared(continued, shared_weights(lake, snapshot, pairs, workers))
-    history, registry = history_at(lake, snapshot.as_of), Registry(lake)
-    fitted = in_parallel(partial(run_job, history), continued, f"Training {family}", workers)
+    history = history_at(lake, snapshot.as_of)
+    fitted = in_parallel(partial(_timed_job, history), continued, f"Training {family}", workers)
     registered = []
     try:
-        for model, job in zip(fitted, stale, strict=True):
-            if isinstance(model, str):
-                outcomes[job] = model
+        for result, job in zip(fitted, stale, strict=True):
+            if isinstance(result, str):
+                outcomes[job] = result
                 continue
+            model, scores = result
             parameters = dict(model.forecaster.learnt.parameters)
             curves = parameters.pop("curves", {})
             parameters |= {"data_hash": snapshot.stamp, "data_files": snapshot.files}
             tags = {"family": family} | ({} if CATALOGUE[family].pooled else vars(job.targets[0]))
-            scores = _recent_scores(model, history)
             fit = Fit(
                 job.name,
                 model.save,
@@ -176,8 +202,3 @@ def not_trained(lake: Lake, snapshot: Snapshot, family: str) -> dict[Target, str
         and not (job.name in latest and latest[job.name].stamp == fit_stamp(snapshot, job))
         for target in job.targets
     }
-
-
-def _is_ancestor(version: Version, snapshot: Snapshot) -> bool:
-    """A refit for the same hour means that the data changed, so it starts afresh."""
-    return version.cutoff != snapshot.as_of.isoformat()

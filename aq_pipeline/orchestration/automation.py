@@ -1,0 +1,115 @@
+"""What happens with nobody watching: the schedules, the inbox's sensor, and the webhook."""
+
+import json
+
+import dagster as dg
+import pandas as pd
+
+from aq_pipeline.orchestration.graph import build_definitions
+from aq_pipeline.orchestration.instance import LANE, LAUNCHED_BY, delete_old_runs
+from aq_pipeline.orchestration.resources import LakeResource
+from aq_pipeline.orchestration.sequences import Outcome, run_cycle, run_last_call
+from aq_pipeline.settings import Settings
+from aq_pipeline.storage.lake import Lake
+from aq_pipeline.storage.tables import fingerprint
+from aq_pipeline.workflows.alerts import alert
+from aq_pipeline.workflows.fetching import chosen_sources, fetch
+from aq_pipeline.workflows.inbox import waiting
+
+FETCH_CRON = "35 * * * *"
+FETCH_SECONDS_A_SOURCE = 8 * 60
+_HOURLY_RUNS_KEPT = 72
+# A run that a power cut left open holds its lane until its limit.
+_LIMIT_MINUTES = {"last_call": 60, "fetch_sources": 55, "ingest_arrivals": 240}
+
+
+def _fail_on_problems(outcome: Outcome) -> None:
+    if trouble := outcome.problems + outcome.alarms:
+        published = f"Published as of {outcome.issued_at:%Y-%m-%d %H:%M}, but:"
+        raise dg.Failure("\n".join([published, *trouble]), allow_retries=False)
+
+
+@dg.op
+def retrain_and_publish(context: dg.OpExecutionContext, lake: LakeResource) -> None:
+    """Launches each of the day's jobs as a run of its own."""
+    with lake.opened() as opened:
+        outcome = run_cycle(lake.settings, pd.Timestamp.now(opened.zone))
+    for job in ("fetch_sources", "ingest_arrivals"):
+        delete_old_runs(context.instance, job, {LANE: job}, _HOURLY_RUNS_KEPT)
+    _fail_on_problems(outcome)
+
+
+@dg.op
+def publish_if_missing(lake: LakeResource) -> None:
+    with lake.opened() as opened:
+        if outcome := run_last_call(lake.settings, pd.Timestamp.now(opened.zone)):
+            _fail_on_problems(outcome)
+
+
+@dg.op
+def download(context: dg.OpExecutionContext, lake: LakeResource) -> None:
+    """The inbox's sensor then ingests the files, between runs."""
+    with lake.opened() as opened:
+        now = pd.Timestamp.now(opened.zone)
+        summary = fetch(opened, lake.settings, now, FETCH_SECONDS_A_SOURCE)
+    context.log.info(f"Downloaded {dict(summary.downloaded)}; not there {dict(summary.absent)}")
+    if summary.problems:
+        raise dg.Failure("\n".join(summary.problems), allow_retries=False)
+
+
+def _tags(job: str, settings: Settings) -> dict[str, str]:
+    minutes = _LIMIT_MINUTES.get(job, settings.cycle_limit_minutes)
+    return {LANE: job, "dagster/max_runtime": str(round(minutes * 60))}
+
+
+def _job(name: str, op: dg.OpDefinition, settings: Settings) -> dg.JobDefinition:
+    @dg.job(name=name, tags=_tags(name, settings), executor_def=dg.in_process_executor)
+    def job() -> None:
+        op()
+
+    return job
+
+
+def _sensors(settings: Settings) -> list[dg.SensorDefinition]:
+    running = dg.DefaultSensorStatus.RUNNING
+
+    @dg.sensor(job_name="ingest_arrivals", default_status=running, minimum_interval_seconds=30)
+    def inbox(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        """Ingests new files once they have stopped changing."""
+        before, now = json.loads(context.cursor or "{}"), waiting(Lake.of(settings))
+        still = {name: state for name, state in now.items() if before.get(name) == state}
+        request = dg.RunRequest(fingerprint(still), tags=_tags("ingest_arrivals", settings))
+        return dg.SensorResult([request] if still else [], cursor=json.dumps(now))
+
+    @dg.run_failure_sensor(default_status=running)
+    def webhook(context: dg.RunFailureSensorContext) -> None:
+        """Calls AQ_WEBHOOK_URL. A run's launcher speaks for it, so that one fault is one call."""
+        if LAUNCHED_BY not in context.dagster_run.tags:
+            errors = [event.step_failure_data.error for event in context.get_step_failure_events()]
+            causes = [error.message.strip() for error in errors if error]
+            cause = "\n".join(causes) or str(context.failure_event.message)
+            alert(settings, context.dagster_run.job_name, cause)
+
+    return [inbox, webhook]
+
+
+def with_automation(settings: Settings) -> dg.Definitions:
+    lake = Lake.of(settings)
+    status = dg.DefaultScheduleStatus["STOPPED" if lake.simulated else "RUNNING"]
+    timetable = (
+        ("daily_cycle", retrain_and_publish, settings.cycle_cron, None),
+        ("last_call", publish_if_missing, settings.last_call_cron, None),
+        ("fetch_sources", download, FETCH_CRON, lambda _: bool(chosen_sources(lake))),
+    )
+    schedules = [
+        dg.ScheduleDefinition(
+            job=_job(name, op, settings),
+            cron_schedule=cron,
+            execution_timezone=lake.zone,
+            should_execute=condition,
+            default_status=status,
+        )
+        for name, op, cron, condition in timetable
+    ]
+    automation = dg.Definitions(schedules=schedules, sensors=_sensors(settings))
+    return dg.Definitions.merge(build_definitions(settings), automation)

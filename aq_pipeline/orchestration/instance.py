@@ -1,0 +1,56 @@
+"""Dagster's own instance: its settings, and the clearing of its old runs."""
+
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+import yaml
+
+from aq_pipeline.settings import Settings
+from aq_pipeline.storage.atomic import write_bytes
+from aq_pipeline.storage.lake import Lake
+from aq_pipeline.storage.places import is_remote
+
+# Runs that share a value of this tag take turns. The daily cycle never queues behind a backfill.
+LANE = "aq/lane"
+# On the runs that a command or the daily cycle launches; the value names their launcher's lock.
+LAUNCHED_BY = "aq/launched_by"
+_FINISHED = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED]
+
+
+def _configuration(settings: Settings) -> dict[str, Any]:
+    limits = [
+        {"key": LANE, "value": {"applyLimitPerUniqueValue": True}, "limit": 1},
+        {"key": "dagster/backfill", "limit": 1},
+    ]
+    postgres = {"storage": {"postgres": {"postgres_url": {"env": "AQ_DATABASE_URL"}}}}
+    return {
+        "telemetry": {"enabled": False},
+        "nux": {"enabled": False},
+        "concurrency": {
+            "runs": {"max_concurrent_runs": -1, "tag_concurrency_limits": limits},
+            # Counted by run, so that a cancelled run cannot leave a slot taken.
+            "pools": {"granularity": "run", "default_limit": 1},
+        },
+        # Ends the runs that pass their time limit, and those that a power cut left open.
+        "run_monitoring": {"enabled": True, "poll_interval_seconds": 30},
+        "retention": {kind: {"purge_after_days": 14} for kind in ("schedule", "sensor")},
+    } | (postgres if settings.database_url else {})
+
+
+def dagster_home(lake: Lake, settings: Settings) -> Path:
+    home = (Path.home() / ".aq_pipeline" if is_remote(lake.root) else lake.root) / "dagster"
+    text = "# Written from the AQ_ settings at every start.\n" + yaml.dump(_configuration(settings))
+    path = home / "dagster.yaml"
+    if not path.exists() or path.read_text() != text:
+        write_bytes(path, text.encode())
+    return home
+
+
+def delete_old_runs(
+    instance: dg.DagsterInstance, job: str, tags: dict[str, str], kept: int
+) -> None:
+    runs = instance.get_runs(dg.RunsFilter(job_name=job, statuses=_FINISHED, tags=tags))
+    for run in runs[kept:]:
+        instance.compute_log_manager.delete_logs(prefix=[run.run_id])
+        instance.delete_run(run.run_id)

@@ -1,0 +1,73 @@
+"""Issued forecasts and bulletins in the lake: their names, and their never being overwritten."""
+
+import pandas as pd
+
+from aq_pipeline.domain.errors import UserError
+from aq_pipeline.domain.forecaster import LEADS
+from aq_pipeline.domain.history import Target
+from aq_pipeline.domain.time import DAY, day_of
+from aq_pipeline.domain.variables import Array
+from aq_pipeline.storage.lake import Lake
+from aq_pipeline.storage.tables import fingerprint
+
+
+def issue_partition(issued_at: pd.Timestamp) -> str:
+    return issued_at.strftime("%Y-%m-%dT%H")
+
+
+def issue_times(lake: Lake) -> list[pd.Timestamp]:
+    return [
+        pd.Timestamp(partition).tz_localize(lake.zone, ambiguous=True)
+        for partition in lake.table("forecasts").partitions()
+    ]
+
+
+def last_issue_on(lake: Lake, day: str) -> pd.Timestamp:
+    if issues := [time for time in issue_times(lake) if issue_partition(time).startswith(day)]:
+        return issues[-1]
+    raise UserError(f"Nothing was issued on {day}; take a training snapshot as of that day first")
+
+
+def issue_time_for(data_until: pd.Timestamp, now: pd.Timestamp) -> pd.Timestamp:
+    """Today's bulletin must cover the three days after today, however old the data is."""
+    now = now.floor("h")
+    return data_until if day_of(data_until) >= day_of(now) else now
+
+
+def publish(
+    lake: Lake, name: str, issued_at: pd.Timestamp, table: pd.DataFrame, **facts: object
+) -> None:
+    """An issue that is replaced by a different one is set aside, never overwritten."""
+    stored, partition = lake.table(name), issue_partition(issued_at)
+    table = table.assign(simulated=lake.simulated)
+    stamp = fingerprint(int(pd.util.hash_pandas_object(table).sum()), facts)
+    with lake.lock("publish"):
+        if stored.stamp(partition) != stamp:
+            stored.set_aside(partition)
+            times = {"issued_at": issued_at, "published_at": pd.Timestamp.now(lake.zone)}
+            stored.write(
+                partition, table, stamp, **{k: t.isoformat() for k, t in times.items()}, **facts
+            )
+
+
+def as_published(lake: Lake, name: str, issued_at: pd.Timestamp) -> str | None:
+    """The edition to verify: the last before its first day began or, failing that, the first.
+
+    A replacement made with hindsight must not improve the record.
+    """
+    stored, deadline = lake.table(name), (day_of(issued_at) + DAY).tz_localize(lake.zone)
+    published = {
+        edition: pd.Timestamp(facts.get("published_at", issued_at))
+        for edition in stored.editions(issue_partition(issued_at))
+        if (facts := stored.facts(edition))
+    }
+    in_order = sorted(published, key=published.__getitem__)
+    on_time = [edition for edition in in_order if published[edition] < deadline]
+    return on_time[-1] if on_time else next(iter(in_order), None)
+
+
+def as_arrays(rows: pd.DataFrame) -> tuple[list[Target], Array]:
+    """One issue's rows as its targets, and targets by leads by quantiles."""
+    keys = rows.iloc[:: len(LEADS)]
+    targets = [Target(*pair) for pair in zip(keys["site"], keys["pollutant"], strict=True)]
+    return targets, rows[["q10", "value", "q90"]].to_numpy().reshape(len(targets), len(LEADS), 3)
