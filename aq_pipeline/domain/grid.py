@@ -46,13 +46,18 @@ class Grid:
         """Later tables overwrite earlier ones; their blanks do so only where `erase` says."""
         grid = cls(times, tuple(sites), {})
         position = {site: index for index, site in enumerate(sites)}
-        start = microseconds(times[:1])[0]
+        stamps = microseconds(times)
+        start = stamps[0]
+        # By hours since the start; `times` may skip some, and the last entry is for all outside.
+        row_of = np.full((stamps[-1] - start) // MICROSECONDS_PER_HOUR + 2, -1)
+        row_of[(stamps - start) // MICROSECONDS_PER_HOUR] = np.arange(len(times))
         for number, table in enumerate(tables):
             names = pd.Categorical(table["site"])
             column = np.array([position.get(name, -1) for name in names.categories.tolist()], int)
             column = column[names.codes]
-            row = (microseconds(table["time"]) - start) // MICROSECONDS_PER_HOUR
-            inside = (column >= 0) & (row >= 0) & (row < len(times))
+            hour = (microseconds(table["time"]) - start) // MICROSECONDS_PER_HOUR
+            row = row_of[hour.clip(-1, len(row_of) - 1)]
+            inside = (column >= 0) & (row >= 0)
             cell = row * len(sites) + column
             for name in table.columns.drop(["site", "time"]):
                 values = table[name].to_numpy()

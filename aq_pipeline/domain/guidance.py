@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -45,24 +46,25 @@ class Guidance:
         variables = tuple(name for name in VARIABLES if name in table)
         issued = microseconds(table["issued_at"])
         step = (microseconds(table["time"]) - issued) // MICROSECONDS_PER_HOUR
-        sites = table["site"].astype(str).to_numpy(str)
-        sources = (
-            table["source"].astype(str).to_numpy(str)
-            if "source" in table
-            else np.full(len(table), "")
+        site, sites = pd.factorize(table["site"].astype("str"), sort=True)
+        source, sources = pd.factorize(
+            table.get("source", pd.Series("", table.index)).astype("str"), sort=True
         )
-        run = pd.MultiIndex.from_arrays([issued, sites, sources]).factorize(sort=True)[0]
+        key = (issued // MICROSECONDS_PER_HOUR * len(sites) + site) * len(sources) + source
+        run = pd.factorize(key, sort=True)[0]
         first = np.unique(run, return_index=True)[1]
         kept = (step >= 0) & (step <= RUN_HOURS)
         values = np.full((len(first), RUN_HOURS + 1, len(variables)), np.nan, np.float32)
         values[run[kept], step[kept]] = table[list(variables)].to_numpy()[kept]
-        _combine_sources(values, issued[first], sites[first], sources[first])
-        return cls(variables, sites[first], issued[first], values)
+        names = sites.to_numpy(str)[site[first]]
+        _combine_sources(values, issued[first], names, source[first])
+        return cls(variables, names, issued[first], values)
 
     def issued_by(self, as_of: pd.Timestamp) -> "Guidance":
         end = np.searchsorted(self.issued, as_of.value // 1000, side="right")
         return Guidance(self.variables, self.sites[:end], self.issued[:end], self.values[:end])
 
+    @cached_property
     def available(self) -> tuple[str, ...]:
         holds_values = np.asarray(np.isfinite(self.values).any(axis=(0, 1)))
         return tuple(name for name, held in zip(self.variables, holds_values, strict=True) if held)

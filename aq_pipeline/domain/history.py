@@ -22,7 +22,10 @@ class Target:
 
 @dataclass(frozen=True)
 class History:
-    """Arrays of hours by sites, per variable. Each row depends on that hour and earlier ones."""
+    """Arrays of hours by sites, per variable. Each row depends on that hour and earlier ones.
+
+    The hours are consecutive, except that the middle of a gap of many months may be left out.
+    """
 
     times: pd.DatetimeIndex
     sites: tuple[Site, ...]

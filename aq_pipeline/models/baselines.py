@@ -44,7 +44,7 @@ class RawGuidance(Yesterday):
     def learn(cls, history: History, targets: Sequence[Target], previous: Learnt | None) -> Learnt:
         (target,) = targets
         guidance = history.guidance
-        if target.site not in guidance.sites or target.pollutant not in guidance.available():
+        if target.site not in guidance.sites or target.pollutant not in guidance.available:
             raise TooLittleDataError("no guidance")
         return Learnt()
 

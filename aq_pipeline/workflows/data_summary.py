@@ -11,7 +11,7 @@ from aq_pipeline.domain.variables import POLLUTANTS
 from aq_pipeline.features.builder import trusted
 from aq_pipeline.reporting.pages.report_page import DataSummary
 from aq_pipeline.storage.lake import Lake
-from aq_pipeline.workflows.raw import MANIFEST
+from aq_pipeline.workflows.raw import MANIFEST, REFUSED
 
 MONTHS = 12
 
@@ -34,6 +34,6 @@ def summarise_data(lake: Lake, as_of: pd.Timestamp) -> DataSummary:
         by_month.mean().T,
         flagged,
         sum(lake.table("imputed").facts(month).get("filled", 0) for month in months),
-        [problem for entry in entries for problem in entry["problems"]],
+        [problem for entry in entries for problem in entry["problems"]] + lake.read(REFUSED, []),
         daily_table(trusted(grid)),
     )

@@ -18,10 +18,11 @@ from aq_pipeline.storage.lake import Lake
 from aq_pipeline.storage.tables import fingerprint
 from aq_pipeline.workflows.observations import refresh_observations, restore_lost_readings
 from aq_pipeline.workflows.progress import track
-from aq_pipeline.workflows.raw import MANIFEST, keep, read_given, sampled_sites
+from aq_pipeline.workflows.raw import MANIFEST, REFUSED, keep, read_given, sampled_sites
 from aq_pipeline.workflows.readings import PendingReadings
 
 ROWS_BETWEEN_WRITES = 5_000_000
+REFUSALS_REMEMBERED = 100
 _NO_MIXING = "simulated and real data cannot share a lake; choose another with --lake"
 
 
@@ -62,6 +63,7 @@ class _Ingestion:
         self.summary = IngestSummary()
         self.manifest: dict[str, dict[str, Any]] = lake.read(MANIFEST, {})
         self.names = {entry["name"] for entry in self.manifest.values()}
+        self.refused: list[str] = lake.read(REFUSED, [])
         self.pending = PendingReadings(lake)
         self.last_kept: tuple[bytes | None, str] = (None, "")
 
@@ -83,6 +85,8 @@ class _Ingestion:
         self.summary.notes += report.notes
         if report.format:
             self._accept(report, member.base_name, sha256, outer)
+        else:
+            self.refused += report.problems
 
     def _accept(self, report: FileReport, name: str, sha256: str, outer: bytes) -> None:
         corrects = name in self.names
@@ -114,6 +118,7 @@ class _Ingestion:
     def write(self) -> None:
         self.pending.write()
         self.lake.write(MANIFEST, self.manifest)
+        self.lake.write(REFUSED, list(dict.fromkeys(self.refused))[-REFUSALS_REMEMBERED:])
 
 
 # Each damaged file is set aside as it is found, so the attempts come to an end.

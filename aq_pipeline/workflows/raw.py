@@ -12,6 +12,8 @@ from aq_pipeline.storage.atomic import write_bytes
 from aq_pipeline.storage.lake import Lake
 
 MANIFEST = "raw/manifest"
+# Why the latest files that could not be read at all were refused.
+REFUSED = "raw/refused"
 
 
 def keep(lake: Lake, content: bytes) -> str:

@@ -13,10 +13,14 @@ from aq_pipeline.models.catalogue import CHAMPION, PERSISTENCE
 from aq_pipeline.models.champion import blend
 from aq_pipeline.models.record import record_rows
 from aq_pipeline.storage.lake import Lake
+from aq_pipeline.storage.model_index import latest_versions
+from aq_pipeline.storage.tables import fingerprint
 from aq_pipeline.workflows.champions import current_members
 from aq_pipeline.workflows.issues import issue_partition
 from aq_pipeline.workflows.output import save_table
 from aq_pipeline.workflows.snapshot import Snapshot, history_at
+
+_last_made: dict[str, Comparison | None] = {}
 
 
 def _measured(history: History, targets: list[Target], first: pd.Timestamp) -> Grid:
@@ -27,6 +31,17 @@ def _measured(history: History, targets: list[Target], first: pd.Timestamp) -> G
 
 
 def recent_comparison(lake: Lake, snapshot: Snapshot) -> Comparison | None:
+    """Made once for the scores and the report, where they share a process."""
+    families, pollutants = snapshot.request.families(lake), snapshot.request.pollutants
+    models = [latest_versions(lake, family, snapshot.as_of) for family in families]
+    key = fingerprint(lake, snapshot.stamp, pollutants, models)
+    if key not in _last_made:
+        _last_made.clear()
+        _last_made[key] = _recent_comparison(lake, snapshot)
+    return _last_made[key]
+
+
+def _recent_comparison(lake: Lake, snapshot: Snapshot) -> Comparison | None:
     """A champion or an interval scored on the rows that shaped it would be flattered.
 
     So both are made again on the first half of the record, and all are scored on the second.

@@ -32,7 +32,7 @@ SEARCH_AGAIN_AFTER = pd.Timedelta(days=90)
 def _guided_neighbours(history: History, target: Target) -> list[Target]:
     """Nearby sites share the numerical model's errors, so their examples teach this one too."""
     guided = set(history.guidance.sites.tolist())
-    if target.site not in guided or target.pollutant not in history.guidance.available():
+    if target.site not in guided or target.pollutant not in history.guidance.available:
         return []
     column = history.columns[target.site]
     distance = np.hypot(*(offsets[column] for offsets in offsets_km(history.sites)))

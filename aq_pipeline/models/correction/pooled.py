@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from aq_pipeline.domain.errors import TooLittleDataError
 from aq_pipeline.domain.grid import MICROSECONDS_PER_HOUR, microseconds
@@ -34,15 +35,11 @@ class GridCorrector:
     def fit(cls, history: History, pollutant: str, variables: Sequence[str]) -> "GridCorrector":
         guidance = history.guidance
         column = np.array([history.columns.get(site, -1) for site in guidance.sites], int)
-        issued = (guidance.issued - microseconds(history.times[:1])) // MICROSECONDS_PER_HOUR
+
         run, lead = np.indices((len(column), HORIZON + 1)).reshape(2, -1)
-        row = issued[run] + lead
-        inside = (
-            (column[run] >= 0)
-            & (row >= 0)
-            & (row < len(history.times))
-            & (pollutant in history.measured)
-        )
+        valid = guidance.issued[run] + lead * MICROSECONDS_PER_HOUR
+        row = pd.Index(microseconds(history.times)).get_indexer(pd.Index(valid))
+        inside = (column[run] >= 0) & (row >= 0) & (pollutant in history.measured)
         chosen = np.random.default_rng(0).permutation(np.flatnonzero(inside))[: 4 * MAX_ROWS]
         run, lead, row = run[chosen], lead[chosen], row[chosen]
         fields = dict(zip(variables, guidance.read(run, lead, variables).T, strict=True))
@@ -53,7 +50,7 @@ class GridCorrector:
         inputs = paper_inputs(fields, history.times.hour.to_numpy()[row])
         inputs |= {"latitude": place[:, 0], "longitude": place[:, 1]}
         errors = to_model_scale(pollutant, observed) - to_model_scale(pollutant, fields[pollutant])
-        examples = Examples(inputs, fields[pollutant], errors, issued[run], row)
+        examples = Examples(inputs, fields[pollutant], errors, row - lead, row)
         days, pairs = {}, 0
         for day in range(DAYS):
             own = np.flatnonzero(np.isfinite(errors) & (forecast_day(lead) == day))[

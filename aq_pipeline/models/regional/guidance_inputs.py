@@ -15,7 +15,7 @@ def guidance_scales(history: History) -> dict[str, list[float]]:
     """The mean and spread of each variable that the guidance holds."""
     guidance = history.guidance
     scales = {}
-    for name in guidance.available():
+    for name in guidance.available:
         values = to_model_scale(name, guidance.values[..., guidance.variables.index(name)])
         scales[name] = [float(np.nanmean(values)), float(np.nanstd(values)) + 1e-3]
     return scales

@@ -7,6 +7,7 @@ missing enters as zero, so one layout serves a single station and the whole coun
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from aq_pipeline.domain.history import History
 from aq_pipeline.domain.series import rows_at, same_hour_rows, trailing_mean
@@ -126,7 +127,9 @@ class Inputs:
         )
 
         self.times = times
-        ahead = hours_between(times[0], times[-1] + HORIZON * HOUR)
+        ahead = pd.DatetimeIndex(
+            times.append(hours_between(times[-1], times[-1] + HORIZON * HOUR)[1:])
+        )
         self.calendar, self.clock = calendar_inputs(ahead), clock_angle(ahead)
         sites = [history.sites[centre] for centre in centres]
         self.latitude = np.array(

@@ -85,6 +85,15 @@ class Evidence:
                     found.append(row | {"rival": best["model"], "rival_mae": best["mae"]})
         return sorted(found, key=lambda row: row["rival_mae"] / row["mae"]), compared
 
+    def aqi_worse(self) -> Iterator[tuple[Row, Row]]:
+        """The lead days on which a reference had the smaller AQI error, with the best of them."""
+        rows = self.official.to_dict("records")
+        rivals = [row for row in rows if not row["model"].startswith(self.subject)]
+        for ours in (row for row in rows if row["model"] == self.subject):
+            same_day = [row for row in rivals if row["lead_day"] == ours["lead_day"]]
+            if better := [row for row in same_day if row["aqi_mae"] < ours["aqi_mae"]]:
+                yield ours, min(better, key=lambda row: row["aqi_mae"])
+
     @cached_property
     def _observed(self) -> Array:
         return self.comparison.observed(72)

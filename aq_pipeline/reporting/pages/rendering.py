@@ -80,7 +80,7 @@ def decimals_of(pollutant: str) -> int:
 def _number(value: Any, decimals: int | None = None) -> str:
     if pd.isna(value) or not math.isfinite(value):
         return "–"
-    return f"{value:,.{(2 if abs(value) < 2 else 1) if decimals is None else decimals}f}"
+    return f"{value:,.{(2 if abs(value) < 10 else 1) if decimals is None else decimals}f}"
 
 
 def _percent(share: Any) -> str:

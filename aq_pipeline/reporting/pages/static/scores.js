@@ -25,7 +25,7 @@ function drawHeat(id, heading, cells, labels) {
   const grid = (who, what) => sites.map((site) => cells.map(([p, leads]) => scoreOf(who, site, p, leads, what)));
   const values = grid(model, name), cases = grid(model, "cases"), persistence = grid("persistence", name);
   if (values.flat().every((value) => value === null)) return plot(id);
-  const shown = (v) => (v === null ? "" : name === "nmb" ? `${Math.round(100 * v)}%` : v.toFixed(Math.abs(v) < 2 ? 2 : 1));
+  const shown = (v) => (v === null ? "" : name === "nmb" ? `${Math.round(100 * v)}%` : v.toFixed(Math.abs(v) < 10 ? 2 : 1));
   const largest = (pollutant) => Math.max(...values.flatMap((row) => row.filter((_, n) => cells[n][0] === pollutant)));
   const scales = cells.map(([pollutant]) => (name === "rmse" ? largest(pollutant) : 1));
   heatMap(id, heading, sites.map(nameOf), labels, {
