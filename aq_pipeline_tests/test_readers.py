@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import xlsxwriter
 
 from aq_pipeline.domain.regions import load_region
 from aq_pipeline.domain.sites import cities, site_id, station_altitudes, station_sites
@@ -220,3 +221,25 @@ def test_each_regional_city_has_a_position_and_a_weather_station(name, count):
     assert len(sites) == count
     assert all(cities()[site].latitude for site in sites)
     assert set(sites) <= {station_sites()[station] for station in station_altitudes()}
+
+
+def test_a_city_merged_down_its_rows_belongs_to_each(ingested):
+    with xlsxwriter.Workbook(content := io.BytesIO()) as workbook:
+        sheet = workbook.add_worksheet()
+        sheet.write_row("A1", ["城市", "时间", "PM2.5"])
+        sheet.merge_range("A2:A3", "北京")
+        sheet.write_column("B2", ["2024-01-01 01:00", "2024-01-01 02:00"])
+        sheet.write_column("C2", [5, 6])
+    assert ingested(content.getvalue())[["site", "pm25"]].to_numpy().tolist() == [
+        ["beijing", 5],
+        ["beijing", 6],
+    ]
+
+
+def test_a_station_list_may_have_a_title_and_excels_separator_line(aq, ingested):
+    Path("list.csv").write_text(
+        "sep=;\n站点列表;;;;\n更新\n9001A;公园;北京;116;40\n9002A;学校;北京;116;40"
+    )
+    aq("ingest", "list.csv")
+    observed = ingested("date,hour,type,9001A,9002A\n20240101,1,PM2.5,10,20")
+    assert observed[["site", "pm25"]].to_numpy().tolist() == [["beijing", 15]]

@@ -56,7 +56,7 @@ def station_altitudes() -> dict[str, float]:
 def _spelling(name: str) -> str:
     """What stays the same across `Xi'an`, `XIAN City` and `xi an`, or `北京` and `北京市`."""
     plain = re.sub(r"(市| city| shi)$", "", unicodedata.normalize("NFKD", name))
-    return re.sub(r"[\s'’,_\-\u0300-\u036f]", "", plain)
+    return re.sub(r"[\s'’,.。*_\-\u0300-\u036f]", "", plain)
 
 
 @cache

@@ -13,6 +13,7 @@ from aq_pipeline.domain.variables import SENTINEL
 
 _MISSING = {"", "na", "n/a", "n.a.", "nan", "null", "none", "nil", "#n/a", "missing", "/", "?", "."}
 _MISSING |= {"缺测", "缺失", "无", "无数据", "\\n", "<na>", "nd", "n.d."}
+_MISSING |= {"#div/0!", "#value!", "#ref!", "#num!", "#null!", "#name?"}
 _SENTINELS = {-99, -99.9, -999, -999.9, -9999, -99999, 9999, 32766, 32767, 99999, 999998, 999999}
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([,.])\d{3}")
 _YEAR_LAST = re.compile(r"(\d{1,2})([-/.])(\d{1,2})\2(\d{4}|\d{2})(?!\d)")
@@ -99,7 +100,8 @@ def _zone(name: str | None, offset: int | None) -> int | None:
 @lru_cache(maxsize=1 << 16)
 def parse_time(text: str, day_first: bool | None) -> datetime:
     """With its offset if the text has one. 24:00 is the next day's 00:00."""
-    text = plain(text)
+    if not (text := plain(text)):
+        raise ValueError("is blank, where a time is needed")
     if epoch := re.fullmatch(r"/Date\((\d{12,13})(?:[+-]\d{4})?\)/", text):
         return datetime.fromtimestamp(int(epoch[1]) // 1000, UTC)
     if re.fullmatch(r"[2-6]\d{4}(\.\d+)?", text):

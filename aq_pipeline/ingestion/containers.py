@@ -4,7 +4,10 @@ import csv
 import io
 import json
 import re
+import zipfile
+import zlib
 from collections.abc import Sequence
+from functools import cache
 from itertools import zip_longest
 
 import numpy as np
@@ -16,6 +19,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 from aq_pipeline.domain.errors import UserError
 from aq_pipeline.domain.text import decode
 from aq_pipeline.domain.variables import Array
+from aq_pipeline.ingestion import limits
 from aq_pipeline.ingestion.cells import is_missing
 from aq_pipeline.ingestion.files import Member, is_workbook
 from aq_pipeline.ingestion.headings import is_known, is_unit
@@ -23,6 +27,8 @@ from aq_pipeline.ingestion.sheet import Sheet
 
 HEADER_WITHIN_ROWS = 30
 _SEPARATORS = (",", "\t", ";", "|", "，", " ")
+_FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})(\d{1,9})"[^>/]*>')
+_FOOTERS = ("total", "sum", "mean", "average", "合计", "总计", "平均", "平均值", "均值")
 _ROWS = pa.list_(pa.string())
 
 
@@ -50,14 +56,17 @@ def _sheet(name: str, rows: pa.ListArray, line_numbers: Array) -> Sheet:
     kept = np.ones(len(rows), bool)
     first_cells = pc.list_element(rows, 0).to_numpy(zero_copy_only=False)
     suspect = (widths != width) | (first_cells == "") | (first_cells == (headings or [""])[0])
+    # A line of totals can only be among the last.
+    suspect[-3:] = True
     for row in np.flatnonzero(suspect):
         cells = [cell.strip() for cell in rows[row].as_py()]
-        if not any(cells) or cells[:width] == headings or cells[0].startswith("#"):
+        is_footer = cells[0].lower().rstrip(":：") in _FOOTERS and row >= len(rows) - 3
+        if not any(cells) or cells[:width] == headings or cells[0].startswith("#") or is_footer:
             kept[row] = False
         elif len(cells) < width or any(cells[width:]):
             kept[row] = False
             faults[int(line_numbers[row])] = f"has {len(cells)} fields where {width} are expected"
-    if suspect.any():
+    if not kept.all() or (widths != width).any():
         rows = pc.list_slice(rows.filter(kept), 0, width)
     return Sheet(name, headings, rows.flatten(), line_numbers[kept], faults)
 
@@ -97,7 +106,10 @@ def _text_sheet(member: Member) -> Sheet:
     text = decode(member.content)
     if re.match(r"\s*\[\s*\{", text):
         return _json_sheet(member.name, text)
+    # Excel's note of the separator is blanked, so that line numbers hold.
+    text = re.sub(r"\Asep=.(?=\r?\n)", "", text)
     lines = text.splitlines()
+
     numbers = np.array([n for n, line in enumerate(lines, 1) if line and not line.isspace()])
     if not len(numbers):
         raise UserError("the file is empty")
@@ -129,11 +141,36 @@ def _cell_text(cell: object) -> str:
     return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
 
 
+def _refuse_huge_workbook(content: bytes) -> None:
+    """The reader allocates the whole rectangle that a sheet's values span."""
+    with zipfile.ZipFile(io.BytesIO(content)) as parts:
+        unpacked = sum(part.file_size for part in parts.infolist())
+        limits.refuse_past(unpacked >> 20, limits.MAX_FILE_BYTES >> 20, "MB inside a workbook")
+        for name in (name for name in parts.namelist() if "sheet" in name.lower()):
+            width = height = 0
+            for found in _FILLED_CELL.finditer(parts.read(name)):
+                width, height = max(width, _column_number(found[1])), max(height, int(found[2]))
+            limits.refuse_past(width * height, limits.MAX_EXCEL_CELLS, "cells in a sheet")
+
+
+@cache
+def _column_number(letters: bytes) -> int:
+    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
+
+
 def _workbook_sheets(member: Member) -> list[Sheet]:
+    if member.content.startswith(b"PK"):
+        _refuse_huge_workbook(member.content)
+
     workbook = CalamineWorkbook.from_filelike(io.BytesIO(member.content))
     sheets = []
     for name in workbook.sheet_names:
-        cells = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        sheet = workbook.get_sheet_by_name(name, load_merged_cells=True)
+        cells = sheet.to_python(skip_empty_area=False)
+        # A city or a date that is merged down its rows belongs to each of them.
+        for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+            for row in cells[top + 1 : bottom + 1] if left == right < len(cells[0]) else ():
+                row[left] = cells[top][left]
         used = [column for column in zip(*cells, strict=True) if any(cell != "" for cell in column)]
         if rows := [list(map(_cell_text, row)) for row in zip(*used, strict=True)]:
             label = f"{member.name}[{name}]"
@@ -143,7 +180,12 @@ def _workbook_sheets(member: Member) -> list[Sheet]:
 
 
 def _parquet_sheet(member: Member) -> Sheet:
-    table = pq.ParquetFile(io.BytesIO(member.content)).read()
+    file = pq.ParquetFile(io.BytesIO(member.content))
+    stated = file.metadata
+    limits.refuse_past(stated.num_rows * stated.num_columns, limits.MAX_CELLS, "cells")
+    unpacked = sum(stated.row_group(n).total_byte_size for n in range(stated.num_row_groups))
+    limits.refuse_past(unpacked >> 20, 2 * limits.MAX_FILE_BYTES >> 20, "MB inside a Parquet file")
+    table = file.read()
     table = table.select([name for name in table.column_names if not name.startswith("__index")])
     columns = [column.cast(pa.string()).fill_null("").combine_chunks() for column in table.columns]
     row_by_row = np.arange(len(table) * len(columns)).reshape(len(columns), -1).T.ravel()
@@ -158,7 +200,7 @@ def open_sheets(member: Member) -> list[Sheet]:
         if member.content.startswith(b"PAR1"):
             return [_parquet_sheet(member)]
         sheets = _workbook_sheets(member) if is_workbook(member.content) else [_text_sheet(member)]
-    except (CalamineError, pa.ArrowException, OSError) as error:
+    except (CalamineError, pa.ArrowException, OSError, zipfile.BadZipFile, zlib.error) as error:
         raise UserError(f"the file is damaged: {error}") from error
     if not sheets:
         raise UserError("the workbook is empty")

@@ -4,18 +4,18 @@ import gzip
 import io
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO
 
 from aq_pipeline.domain.errors import UserError
-
-MAX_FILE_BYTES = 1 << 30
-MAX_UNPACKED_BYTES = 20 << 30
-MAX_NESTING = 3
+from aq_pipeline.ingestion import limits
 
 _CLUTTER = ("__MACOSX", "Thumbs.db", "desktop.ini")
+_GZIP, _ZIP = b"\x1f\x8b", (b"PK\x03\x04", b"PK\x05\x06")
 _DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError)
 
 
@@ -54,8 +54,7 @@ def files_under(path: Path, lake: Path | None = None) -> list[Path]:
 
 
 def _refuse_oversize(size: int) -> None:
-    if size > MAX_FILE_BYTES:
-        raise UserError(f"larger than the limit of {MAX_FILE_BYTES >> 20} MB a file; split it")
+    limits.refuse_past(-(-size >> 20), limits.MAX_FILE_BYTES >> 20, "MB a file")
 
 
 def read_file(path: Path) -> bytes:
@@ -66,15 +65,6 @@ def read_file(path: Path) -> bytes:
         raise UserError(error.strerror or str(error)) from error
 
 
-def _read_limited(stream: IO[bytes] | gzip.GzipFile) -> bytes:
-    chunks, size = [], 0
-    while chunk := stream.read(1 << 24):
-        size += len(chunk)
-        _refuse_oversize(size)
-        chunks.append(chunk)
-    return b"".join(chunks)
-
-
 def is_workbook(content: bytes) -> bool:
     if content.startswith(b"PK\x03\x04"):
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
@@ -82,39 +72,78 @@ def is_workbook(content: bytes) -> bool:
     return content.startswith(b"\xd0\xcf\x11\xe0")
 
 
-def _unzip(name: str, content: bytes, depth: int) -> Iterator[Member]:
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED_BYTES:
-            raise UserError(f"unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 30} GB")
-        for entry in sorted(archive.infolist(), key=lambda entry: entry.filename):
-            if entry.is_dir() or _is_clutter(PurePosixPath(entry.filename).parts):
-                continue
-            inner_name = f"{name}/{entry.filename}"
-            try:
-                _refuse_oversize(entry.file_size)
-                inner = archive.read(entry)
-            except (UserError, *_DAMAGED) as error:
-                yield Member(inner_name, fault=f"cannot be unpacked: {error}")
-            else:
-                yield from unpack(inner_name, inner, depth + 1)
+@dataclass(frozen=True)
+class _Entry:
+    name: str
+    size: int
+    open: Callable[[], IO[bytes] | gzip.GzipFile]
+
+
+def _entries(name: str, content: bytes) -> list[_Entry] | None:
+    """What an archive holds, still packed; None for any other file."""
+    if content.startswith(_GZIP):
+
+        def opened() -> gzip.GzipFile:
+            return gzip.GzipFile(fileobj=io.BytesIO(content))
+
+        # A gzip does not state its true size, but seeking finds it without keeping anything.
+        return [_Entry(name.removesuffix(".gz"), opened().seek(limits.MAX_FILE_BYTES + 1), opened)]
+    if not content.startswith(_ZIP) or is_workbook(content):
+        return None
+    archive = zipfile.ZipFile(io.BytesIO(content))
+    return [
+        _Entry(f"{name}/{entry.filename}", entry.file_size, partial(archive.open, entry))
+        for entry in sorted(archive.infolist(), key=lambda entry: entry.filename)
+        if not entry.is_dir() and not _is_clutter(PurePosixPath(entry.filename).parts)
+    ]
+
+
+def _refuse_too_much(entries: list[_Entry]) -> None:
+    """Adds up the archives within archives too, before any data file is read."""
+    size = members = 0
+
+    def count(level: list[_Entry], depth: int) -> None:
+        nonlocal size, members
+        size, members = size + sum(entry.size for entry in level), members + len(level)
+        limits.refuse_past(-(-size >> 30), limits.MAX_UNPACKED_BYTES >> 30, "GB unpacked")
+        limits.refuse_past(members, limits.MAX_MEMBERS, "files")
+        for entry in level if depth < limits.MAX_NESTING else ():
+            with suppress(*_DAMAGED), entry.open() as stream:
+                if entry.size <= limits.MAX_FILE_BYTES and (start := stream.read(4)).startswith(
+                    (_GZIP, *_ZIP)
+                ):
+                    count(_entries(entry.name, start + stream.read(entry.size)) or [], depth + 1)
+
+    count(entries, 1)
+
+
+def _unpack_entry(entry: _Entry, depth: int) -> Iterator[Member]:
+    try:
+        _refuse_oversize(entry.size)
+        with entry.open() as stream:
+            # One byte past the end, so that the checksum is read.
+            content = stream.read(entry.size + 1)
+    except (UserError, *_DAMAGED) as error:
+        yield Member(entry.name, fault=f"cannot be unpacked: {error}")
+    else:
+        yield from unpack(entry.name, content, depth + 1)
 
 
 def unpack(name: str, content: bytes, depth: int = 0) -> Iterator[Member]:
     """Archives are recognised by content, and opened in memory only."""
     try:
-        is_gzip = content.startswith(b"\x1f\x8b")
-        is_zip = content.startswith((b"PK\x03\x04", b"PK\x05\x06")) and not is_workbook(content)
-        if (is_gzip or is_zip) and depth >= MAX_NESTING:
-            raise UserError(f"archives are nested more than {MAX_NESTING} deep")
-        if is_gzip:
-            inner = _read_limited(gzip.GzipFile(fileobj=io.BytesIO(content)))
-            yield from unpack(name.removesuffix(".gz"), inner, depth + 1)
-        elif is_zip:
-            yield from _unzip(name, content, depth)
-        else:
-            yield Member(name, content)
+        entries = _entries(name, content)
+        if entries and depth >= limits.MAX_NESTING:
+            raise UserError(f"archives are nested more than {limits.MAX_NESTING} deep")
+        if entries and depth == 0:
+            _refuse_too_much(entries)
     except (UserError, *_DAMAGED) as error:
         yield Member(name, fault=f"cannot be unpacked: {error}")
+        return
+    if entries is None:
+        yield Member(name, content)
+    for entry in entries or ():
+        yield from _unpack_entry(entry, depth)
 
 
 def is_netcdf(content: bytes) -> bool:

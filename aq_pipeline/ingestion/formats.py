@@ -10,6 +10,7 @@ import pandas as pd
 from aq_pipeline.domain.errors import UserError
 from aq_pipeline.domain.sites import Site
 from aq_pipeline.domain.time import DAY
+from aq_pipeline.ingestion import limits
 from aq_pipeline.ingestion.containers import open_sheets
 from aq_pipeline.ingestion.files import Member
 from aq_pipeline.ingestion.readers import (
@@ -74,6 +75,7 @@ def _read_sheet(sheet: Sheet, zone: str, report: FileReport) -> None:
         raise UserError("its format is not recognised: no header names a site, time or pollutant")
     readings: Readings = READERS[name].read(sheet, zone)
     if not readings.table.empty:
+        limits.refuse_past(readings.table["site"].nunique(), limits.MAX_SITES, "sites")
         refuse_wrong_units(readings.table)
         if future := _drop_future(readings, zone):
             report.problems.append(f"{sheet.name}: {future:,} rows are dated in the future")

@@ -1,5 +1,6 @@
 """A numerical model's NetCDF output, in the product's variables and units."""
 
+import math
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,11 +13,13 @@ from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError
 from aq_pipeline.domain.errors import UserError
 from aq_pipeline.domain.text import decode
 from aq_pipeline.domain.variables import VARIABLES, Array
+from aq_pipeline.ingestion import limits
 from aq_pipeline.ingestion.headings import conversion
 from aq_pipeline.ingestion.meteorology import relative_humidity
 from aq_pipeline.ingestion.quality import possible
 
 _WIND = ("wind_to_east", "wind_to_north")
+_POSITIONS = ("latitude", "lat", "xlat", "longitude", "lon", "xlong")
 _REFERENCE_TIME = "forecast_reference_time"
 
 
@@ -150,6 +153,12 @@ def _read(data: xr.Dataset, mapping: Mapping | None, zone: str) -> ModelOutput:
         if "valid_time" in data.variables
         else _coordinate(data, "time", "times")
     )
+    # Of a field's many levels only one is read, and a level is as large as the positions say.
+    across = {
+        d for name in data.variables if str(name).lower() in _POSITIONS for d in data[name].dims
+    }
+    values = len(names) * math.prod(data.sizes[d] for d in across | set(time.dims))
+    limits.refuse_past(values, limits.MAX_GRID_VALUES, "values at the surface")
     times = _parse_times(time.to_numpy(), mapping.timezone)
     start = _start(data, times, mapping)
     along = str(time.dims[0])
@@ -189,7 +198,9 @@ def _read(data: xr.Dataset, mapping: Mapping | None, zone: str) -> ModelOutput:
 
 def read_model_output(content: bytes, mapping: Mapping | None, zone: str) -> ModelOutput:
     try:
-        with xr.open_dataset(content, engine="netcdf4", decode_timedelta=False) as data:
+        with xr.open_dataset(
+            content, engine="netcdf4", decode_timedelta=False, create_default_indexes=False
+        ) as data:
             return _read(data, mapping, zone)
     except (OSError, ValueError, RuntimeError, IndexError) as error:
         raise UserError(f"it cannot be read as a NetCDF grid: {error}") from error

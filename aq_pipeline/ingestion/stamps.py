@@ -51,13 +51,16 @@ def read_stamps(
     assumed, local = _stated_zone(sheet, columns[-1]) or ZoneInfo(file_zone), ZoneInfo(zone)
 
     def parse(text: str) -> datetime | None:
-        time = parse_time(_joined(text), day_first)
+        try:
+            time = parse_time(_joined(text), day_first)
+        except OverflowError:
+            time = datetime.max
+        if not EARLIEST_YEAR <= time.year < 2200:
+            raise ValueError(f"is outside the years {EARLIEST_YEAR} to 2199")
         if time.tzinfo is None:
             time = time.replace(tzinfo=assumed)
             if time.utcoffset() != time.replace(fold=1).utcoffset():
                 raise ValueError("falls in a change of the clocks; give its offset")
-        if not EARLIEST_YEAR <= time.year < 2200:
-            raise ValueError(f"is outside the years {EARLIEST_YEAR} to 2199")
         time = time.astimezone(local)
         if time.minute or time.second:
             raise ValueError("is not on the hour; only hourly values are read")

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from importlib.metadata import version as installed_version
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from aq_pipeline.domain.errors import RegistryError
 from aq_pipeline.storage.lake import Lake
-from aq_pipeline.storage.model_index import PAYLOAD, Version, artifact_root
+from aq_pipeline.storage.model_index import PAYLOAD, Version, artifact_root, model_folder
 from aq_pipeline.storage.places import is_remote, remove_tree
 
 EXPERIMENT = "aq_pipeline"
@@ -160,39 +161,48 @@ class Registry:
         )
         return run
 
+    def _save(self, fit: Fit, payload: Path, run_id: str) -> None:
+        (payload / REGION_FILE).write_bytes(
+            self.lake.region.model_dump_json(exclude_defaults=True).encode()
+        )
+        in_lake = model_folder(self.lake, run_id).parents[1]
+        folder = payload.with_name("model") if is_remote(in_lake) else in_lake
+        mlflow.pyfunc.save_model(
+            str(folder),
+            loader_module=LOADER_MODULE,
+            data_path=str(payload),
+            pip_requirements=self.requirements,
+        )
+        if is_remote(in_lake):
+            self.client.log_artifacts(run_id, str(folder), "model")
+
+    def _add_version(self, name: str, run: RunInfo, cutoff: str) -> int:
+        tags = {"cutoff": cutoff, "simulated": str(self.lake.simulated).lower(), TEMPORARY: "true"}
+        add = partial(
+            self.client.create_model_version, name, f"{run.artifact_uri}/model", run.run_id, tags
+        )
+        with _named_faults("RESOURCE_DOES_NOT_EXIST"):
+            return int(add().version)
+        self.client.create_registered_model(name)
+        return int(add().version)
+
     @_named_faults()
     def register(self, fit: Fit) -> Version:
         """A run with the fit's record and files, and a new version of its registered model."""
         cutoff = fit.cutoff.isoformat()
         with tempfile.TemporaryDirectory() as scratch:
-            payload, model = Path(scratch) / Path(PAYLOAD).name, Path(scratch) / "model"
-            fit.save(payload)
+            fit.save(payload := Path(scratch) / Path(PAYLOAD).name)
             scores = {name: value for name, value in fit.scores.items() if math.isfinite(value)}
             scores["size_bytes"] = sum(file.stat().st_size for file in payload.iterdir())
-            (payload / REGION_FILE).write_bytes(
-                self.lake.region.model_dump_json(exclude_defaults=True).encode()
-            )
-            mlflow.pyfunc.save_model(
-                str(model),
-                loader_module=LOADER_MODULE,
-                data_path=str(payload),
-                pip_requirements=self.requirements,
-            )
             run = self._start(
                 fit.name,
                 {**fit.tags, TEMPORARY: "true"},
                 {**fit.parameters, "cutoff": cutoff},
                 {**{name: [value] for name, value in scores.items()}, **fit.curves},
             )
-            self.client.log_artifacts(run.run_id, str(model), "model")
-        with _named_faults("RESOURCE_ALREADY_EXISTS"):
-            self.client.create_registered_model(fit.name)
-        tags = {"cutoff": cutoff, "simulated": str(self.lake.simulated).lower(), TEMPORARY: "true"}
-        registered = self.client.create_model_version(
-            fit.name, f"{run.artifact_uri}/model", run.run_id, tags
-        )
+            self._save(fit, payload, run.run_id)
+        number = self._add_version(fit.name, run, cutoff)
         self.client.set_terminated(run.run_id)
-        number = int(registered.version)
         return Version(fit.name, number, self.experiment_id, run.run_id, cutoff, fit.stamp, scores)
 
     @_named_faults()

@@ -1,0 +1,62 @@
+"""A lake that release 0.1.0 wrote from simulated files, kept exactly as it was."""
+
+import shutil
+from pathlib import Path
+
+import mlflow
+import pandas as pd
+
+from aq_pipeline.storage.lake import Lake
+
+ARCHIVE = Path(__file__).with_name("lake_0.1.0.tar.xz")
+
+
+def test_it_opens_whole_and_carries_on(aq, exported, monkeypatch):
+    shutil.unpack_archive(ARCHIVE, ".", filter="data")
+    lake = Lake.open("lake")
+    stored = {path: path.read_bytes() for path in lake.root.glob("[fbsh]*/*.parquet")}
+    stored |= {path: path.read_bytes() for path in lake.root.glob("reports/*/*")}
+    assert "Latest forecast: 2025-01-11 16:00" in aq("status")
+    issued = exported("forecasts")
+    assert (len(issued), len(exported("bulletin"))) == (120, 3)
+    assert exported("scores")["mae"].notna().all()
+    assert "2025-01" in aq(
+        "backfill",
+        "--from",
+        "2025-01",
+        "--to",
+        "2025-01",
+        "--models",
+        "ridge",
+        "--pollutants",
+        "pm25",
+    )
+
+    monkeypatch.setenv("AQ_KEEP_DAYS", "1")
+    for day in (13, 14):
+        aq(
+            "run",
+            "--as-of",
+            f"2025-01-{day} 16:00",
+            "--models",
+            "ridge,lstm",
+            "--pollutants",
+            "pm25",
+        )
+    assert all(path.read_bytes() == content for path, content in stored.items())
+    assert exported("verification")["first_issue"].min() == issued["issued_at"].min()
+    assert exported("bulletin")["aqi"].count() == 9
+
+    mlflow.set_tracking_uri("sqlite:///" + str(lake.root / "mlflow/mlflow.db"))
+    mlflow.set_registry_uri(mlflow.get_tracking_uri())
+    client = mlflow.MlflowClient()
+    known = pd.concat([lake.table("features").read_all(), lake.table("guidance").read_all()])
+    known = known[known["issued_at"].fillna(known["time"]) <= issued["issued_at"].max()]
+    names = [model.name for model in client.search_registered_models()]
+    served = {name: mlflow.pyfunc.load_model(f"models:/{name}/1").predict(known) for name in names}
+    assert len(served) == 12
+    assert all(rows["value"].notna().all() for rows in served.values())
+    again = served["champion__beijing__pm25"]
+    pd.testing.assert_series_equal(again["value"], issued["value"], rtol=1e-4)
+    updated = client.get_model_version("lstm__beijing__pm25", "2").run_id
+    assert client.get_run(updated).data.params["stage"] == "updated"
