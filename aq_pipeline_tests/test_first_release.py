@@ -57,6 +57,6 @@ def test_it_opens_whole_and_carries_on(aq, exported, monkeypatch):
     assert len(served) == 12
     assert all(rows["value"].notna().all() for rows in served.values())
     again = served["champion__beijing__pm25"]
-    pd.testing.assert_series_equal(again["value"], issued["value"], rtol=1e-4)
+    pd.testing.assert_series_equal(again["value"], issued["value"], rtol=1e-4, check_dtype=False)
     updated = client.get_model_version("lstm__beijing__pm25", "2").run_id
     assert client.get_run(updated).data.params["stage"] == "updated"

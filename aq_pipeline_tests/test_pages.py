@@ -174,6 +174,8 @@ def test_users_text_stays_text(aq, opened):
     for name, chart in (("bulletin.html", "#map"), ("report.html", "#heat-steps")):
         page = opened(folder / name)
         try_every_choice(page)
+        if name == "report.html":
+            choose(page, pollutant="pm25")
         assert "<u>mine</u>" in page.inner_text("h1")
         assert not page.locator("main img, main u, li i").count()
         assert set(HOSTILE) <= set(page.locator("option").all_inner_texts())

@@ -16,7 +16,7 @@ from aq_pipeline_tests.samples import tidy
 
 NEVER = "0 0 29 2 *"
 MONTHS = ("2024-10", "2024-11", "2024-12")
-expect.set_options(timeout=180_000)
+expect.set_options(timeout=60_000)
 
 
 @contextmanager
@@ -40,14 +40,16 @@ def finished_runs(**wanted):
         return [run for run in instance.get_runs(dg.RunsFilter(**wanted)) if run.is_finished]
 
 
-def launch(page, url, asset, partitions, button):
+def launch(page, url, asset, partitions):
     before = len(finished_runs())
     page.goto(f"{url}/assets/{asset}")
-    page.get_by_test_id("materialize-button").click()
+    page.get_by_role("button", name="Materialize…").click()
+    # Dagster warns that the upstream assets are missing; a step makes what it needs.
+    page.get_by_role("button", name="Confirm").click()
     dialog = page.get_by_role("dialog")
     dialog.get_by_placeholder(re.compile("^ex: ")).fill(partitions)
     page.keyboard.press("Enter")
-    dialog.get_by_role("button", name=button).click()
+    dialog.get_by_role("button", name=re.compile("^Launch")).click()
     wait_for(lambda: len(finished_runs()) > before)
     assert finished_runs()[0].is_success
 
@@ -58,17 +60,17 @@ def test_a_partition_and_a_backfill_from_the_browser(aq, browser):
     lake = Lake.open("lake")
     with ui(AQ_CYCLE_CRON=NEVER) as url:
         page = browser.new_page(viewport={"width": 1600, "height": 1000})
-        page.set_default_timeout(120_000)
-        launch(page, url, "imputed", "2024-11", "Launch 1 run")
+        page.set_default_timeout(60_000)
+        launch(page, url, "imputed", "2024-11")
         assert lake.table("imputed").partitions() == ["2024-11"]
-        launch(page, url, "hindcasts", f"[{MONTHS[0]}...{MONTHS[-1]}]", re.compile("^Launch"))
+        launch(page, url, "hindcasts", f"[{MONTHS[0]}...{MONTHS[-1]}]")
         for month in MONTHS:
             scores = lake.table("hindcast_scores").read(month).query("leads == '1-72 h'")
             page.goto(f"{url}/assets/hindcasts?view=partitions&partition={month}")
             for row in scores.itertuples():
                 line = page.get_by_role("row").filter(has_text=f"pm25/{row.model}/mae")
                 expect(line).to_contain_text(str(row.mae)[:4])
-            link = page.locator("a[href*='/#/experiments/']").get_attribute("href")
+            link = page.locator("a[href*='/#/experiments/']").first.get_attribute("href")
             page.goto(link)
             expect(page.get_by_text(f"hindcast {month}").first).to_be_visible()
 

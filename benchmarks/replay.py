@@ -3,9 +3,9 @@
 Then March's hindcast in that lake is compared with the same hindcast in a new one.
 """
 
+import os
 import shutil
 import sys
-import time
 import zipfile
 
 import pandas as pd
@@ -32,7 +32,7 @@ def new_lake(name, *paths):
     shutil.rmtree(CACHE / name, ignore_errors=True)
     lake = Lake.open(CACHE / name)
     ingest(lake, [OLD_FILES, *paths])
-    return lake, Settings(lake=lake.root, models=MODELS, settle_seconds=0)
+    return lake, Settings(lake=lake.root, models=MODELS, workers=1, settle_seconds=0)
 
 
 def hindcasts(lake, settings):
@@ -45,15 +45,15 @@ def hindcasts(lake, settings):
 
 def main():
     lake, settings = new_lake("replay")
-    print("day         seconds  lake MB  models MB  edition  cities  problems")
+    print("day           CPU-s  lake MB  models MB  edition  cities  problems")
     with zipfile.ZipFile(FEED) as feed:
         waiting = sorted(feed.namelist())
         for now in TICKS:
             while waiting[0][:13] <= f"{now:%Y-%m-%dT%H}":
                 feed.extract(waiting.pop(0), lake.root / "inbox")
-            started = time.perf_counter()
+            started = sum(os.times()[:4])
             outcome = run_cycle(settings, now)
-            seconds = time.perf_counter() - started
+            seconds = sum(os.times()[:4]) - started
             rows = lake.table("bulletin").read(f"{outcome.issued_at:%Y-%m-%dT%H}")
             assert set((rows["date"] - now.tz_localize(None).normalize()).dt.days) == {1, 2, 3}
             print(

@@ -5,16 +5,18 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from contextlib import suppress
 
 from aq_pipeline.cli.options import settings_for
-from aq_pipeline.domain.errors import RegistryError, UserError
-from aq_pipeline.orchestration.instance import dagster_home
+from aq_pipeline.domain.errors import BusyError, RegistryError, UserError
+from aq_pipeline.orchestration.instance import close_daemons_runs, dagster_home
+from aq_pipeline.settings import Settings
 from aq_pipeline.storage.lake import Lake
 from aq_pipeline.storage.registry import Registry, tracking_uri
 
 HOST = "127.0.0.1"
-SECONDS_TO_STOP = 30
+SECONDS_TO_STOP = 15
 
 
 def _refuse_if_taken(port: int, variable: str) -> None:
@@ -24,20 +26,40 @@ def _refuse_if_taken(port: int, variable: str) -> None:
         raise UserError(f"Port {port} is in use; choose another with {variable}") from error
 
 
+def _signal_group(server: subprocess.Popen[bytes], number: int) -> bool:
+    """Whether any process of the server's is left."""
+    server.poll()
+    try:
+        os.killpg(server.pid, number)
+    except (ProcessLookupError, PermissionError):
+        return False
+    return True
+
+
 def _stop(servers: list[subprocess.Popen[bytes]]) -> None:
+    """Each server first stops its own children; signalled all at once, Dagster's hang."""
     for server in servers:
-        with suppress(ProcessLookupError):
-            os.killpg(server.pid, signal.SIGTERM)
-    for server in servers:
-        with suppress(subprocess.TimeoutExpired):
-            server.wait(SECONDS_TO_STOP)
-        with suppress(ProcessLookupError):
-            os.killpg(server.pid, signal.SIGKILL)
+        server.terminate()
+    for last_resort in (signal.SIGTERM, signal.SIGKILL):
+        deadline = time.monotonic() + SECONDS_TO_STOP
+        while any(_signal_group(s, 0) for s in servers) and time.monotonic() < deadline:
+            time.sleep(0.2)
+        for server in servers:
+            _signal_group(server, last_resort)
 
 
 def serve(folder: str | None) -> None:
     settings = settings_for(folder)
     lake = Lake.of(settings)
+    try:
+        with lake.lock("ui", wait_seconds=0):
+            _serve(settings, lake)
+    except BusyError:
+        raise UserError(f"aq ui is already running for {lake.root}") from None
+
+
+def _serve(settings: Settings, lake: Lake) -> None:
+
     _refuse_if_taken(settings.dagster_port, "AQ_DAGSTER_PORT")
     if not settings.mlflow_url:
         _refuse_if_taken(settings.mlflow_port, "AQ_MLFLOW_PORT")
@@ -45,6 +67,7 @@ def serve(folder: str | None) -> None:
         with suppress(RegistryError):
             Registry(lake)
     home = dagster_home(lake, settings)
+    close_daemons_runs(home)
     environment = os.environ | {
         "AQ_LAKE": str(lake.root),
         "DAGSTER_HOME": str(home),
@@ -56,8 +79,11 @@ def serve(folder: str | None) -> None:
     if not settings.mlflow_url:
         mlflow = ["mlflow", "server", "--backend-store-uri", tracking_uri(lake), "--workers", "1"]
         commands.append([*mlflow, "--port", str(settings.mlflow_port)])
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    signal.signal(signal.SIGHUP, signal.default_int_handler)
+    # A shell starts background jobs with SIGINT ignored, and Dagster could then stop nothing.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     servers = [
         subprocess.Popen(
             [sys.executable, "-m", *command, "--host", HOST],

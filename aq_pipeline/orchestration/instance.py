@@ -54,3 +54,12 @@ def delete_old_runs(
     for run in runs[kept:]:
         instance.compute_log_manager.delete_logs(prefix=[run.run_id])
         instance.delete_run(run.run_id)
+
+
+def close_daemons_runs(home: Path) -> None:
+    """Before a daemon starts, its open runs are dead, and would hold their lanes and pools."""
+    under_way = [dg.DagsterRunStatus[name] for name in ("STARTING", "STARTED", "CANCELING")]
+    with dg.DagsterInstance.from_config(str(home)) as instance:
+        for run in instance.get_runs(dg.RunsFilter(statuses=under_way)):
+            if LAUNCHED_BY not in run.tags:
+                instance.report_run_failed(run, "Dagster was stopped during this run.")

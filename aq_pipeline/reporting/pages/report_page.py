@@ -75,7 +75,7 @@ def report_page(
     sites = sorted({*summary.coverage.index, *(site for own in evidence for site in own.sites)})
     names = {site: site_name(region.locate(site)) for site in sites}
     exploration = _exploration(summary.days)
-    known = {*exploration["variables"], *(name for own in evidence for name in own.pollutants)}
+    known = [*(name for own in evidence for name in own.pollutants), *exploration["variables"]]
     data = {
         "names": names,
         "steps": STEPS,
@@ -95,7 +95,7 @@ def report_page(
         as_of=as_of,
         evidence=evidence,
         names=names,
-        pollutants=[name for name in POLLUTANTS if name in known],
+        pollutants=[name for name in dict.fromkeys(known) if name in POLLUTANTS],
         models=list(dict.fromkeys(model for own in evidence for model in own.models)),
         lead_days=list(LEAD_DAYS),
         pass_mark=LEVEL_PASS_MARK,
