@@ -1,11 +1,16 @@
 """Dagster's own instance: its settings, and the clearing of its old runs."""
 
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
 import yaml
+from sqlalchemy.exc import DBAPIError
 
+from aq_pipeline.domain.errors import UserError
 from aq_pipeline.settings import Settings
 from aq_pipeline.storage.atomic import write_bytes
 from aq_pipeline.storage.lake import Lake
@@ -47,6 +52,16 @@ def dagster_home(lake: Lake, settings: Settings) -> Path:
     return home
 
 
+@contextmanager
+def opened_instance(home: Path) -> Iterator[dg.DagsterInstance]:
+    try:
+        with dg.DagsterInstance.from_config(str(home)) as instance:
+            yield instance
+    except (DBAPIError, sqlite3.Error) as error:
+        cause = error.orig if isinstance(error, DBAPIError) else error
+        raise UserError(f"Dagster's storage ({home}) cannot be used: {cause}") from error
+
+
 def delete_old_runs(
     instance: dg.DagsterInstance, job: str, tags: dict[str, str], kept: int
 ) -> None:
@@ -59,7 +74,7 @@ def delete_old_runs(
 def close_daemons_runs(home: Path) -> None:
     """Before a daemon starts, its open runs are dead, and would hold their lanes and pools."""
     under_way = [dg.DagsterRunStatus[name] for name in ("STARTING", "STARTED", "CANCELING")]
-    with dg.DagsterInstance.from_config(str(home)) as instance:
+    with opened_instance(home) as instance:
         for run in instance.get_runs(dg.RunsFilter(statuses=under_way)):
             if LAUNCHED_BY not in run.tags:
                 instance.report_run_failed(run, "Dagster was stopped during this run.")

@@ -11,7 +11,7 @@ import dagster as dg
 
 from aq_pipeline.domain.errors import UserError
 from aq_pipeline.orchestration import graph
-from aq_pipeline.orchestration.instance import LAUNCHED_BY, dagster_home
+from aq_pipeline.orchestration.instance import LAUNCHED_BY, dagster_home, opened_instance
 from aq_pipeline.settings import Settings
 from aq_pipeline.storage.lake import Lake
 
@@ -111,7 +111,7 @@ def launching(
     lake = Lake.of(settings)
     with (
         lake.lock(_LOCKS.get(name, name), wait_seconds),
-        dg.DagsterInstance.from_config(str(dagster_home(lake, settings))) as instance,
+        opened_instance(dagster_home(lake, settings)) as instance,
     ):
         # With the lock free, these can only be a killed launcher's, and they hold up the queue.
         left_open = dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED], tags={LAUNCHED_BY: name})

@@ -16,7 +16,7 @@ from aq_pipeline.models.champion import Champion, Choice, blend
 from aq_pipeline.models.record import record_rows
 from aq_pipeline.models.trained import Trained, train
 from aq_pipeline.storage.lake import Lake
-from aq_pipeline.storage.model_index import model_folder, model_name, versions
+from aq_pipeline.storage.model_index import Version, model_folder, model_name, versions
 
 EARLIER_CHAMPION, BASELINE = "earlier champion", "baseline"
 _BASELINE_FAMILIES = (PERSISTENCE, "yesterday")
@@ -59,8 +59,14 @@ class Issuer:
             self.registry = Registry(lake)
         except RegistryError as error:
             self.registry_fault = str(error)
-        self._versions = cache(lambda family: versions(lake, family))
+        self._versions = cache(self._listed)
         self._member = cache(self._answer)
+
+    def _listed(self, family: str) -> dict[str, list[Version]]:
+        try:
+            return versions(self.lake, family)
+        except UserError:
+            return {}
 
     def _run_of(self, uri: str) -> str:
         name = uri.split("/")[1]

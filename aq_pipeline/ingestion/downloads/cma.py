@@ -8,7 +8,7 @@ import pandas as pd
 
 from aq_pipeline.domain.time import DAY, HOUR
 from aq_pipeline.ingestion.downloads.client import SourceError
-from aq_pipeline.ingestion.downloads.source import Order, Wanted
+from aq_pipeline.ingestion.downloads.source import Order, Wanted, stamps_in
 
 STATIONS_PER_CALL = 30
 DAYS_KEPT = 7
@@ -23,7 +23,9 @@ def _as_table(order: Order, elements: list[str], content: bytes) -> bytes:
     if str(reply["returnCode"]) != "0":
         said = f"code {reply['returnCode']}: {reply.get('returnMessage')}"
         raise SourceError(order.client.redacted(said))
-    return pd.DataFrame(reply["DS"])[elements].to_csv(index=False).encode()
+    table = pd.DataFrame(reply["DS"])[elements].to_csv(index=False).encode()
+    stamps_in(table, "cma")
+    return table
 
 
 def _get(order: Order, stations: Sequence[str], first: pd.Timestamp, last: pd.Timestamp) -> bytes:

@@ -14,7 +14,7 @@ import pandas as pd
 from aq_pipeline.domain.sites import Site
 from aq_pipeline.domain.time import DAY, HOUR
 from aq_pipeline.ingestion.downloads.client import SourceError
-from aq_pipeline.ingestion.downloads.source import Order, Wanted
+from aq_pipeline.ingestion.downloads.source import Order, Wanted, stamps_in
 
 SITES_PER_CALL = 100
 FIRST_RUN = pd.Timestamp("2024-03-14", tz="UTC")
@@ -72,7 +72,9 @@ def _as_guidance(forecast: _Forecast, sites: Sequence[Site], content: bytes) -> 
         tables.append(table[times >= forecast.issued_at].dropna(subset=list(values), how="all"))
     if (guidance := pd.concat(tables)).empty:
         raise ValueError("it holds no hours to come")
-    return str(guidance.to_csv(index=False)).encode()
+    table_file = str(guidance.to_csv(index=False)).encode()
+    stamps_in(table_file, "tidy")
+    return table_file
 
 
 def _get(order: Order, forecast: _Forecast, sites: Sequence[Site]) -> bytes | None:
