@@ -21,6 +21,13 @@ _YEAR_FIRST = re.compile(r"^(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?: (\d\d?)(?=:|$))?"
 _EXCEL_EPOCH = datetime(1899, 12, 30)
 
 
+def cell_text(cell: object) -> str:
+    if cell is None:
+        return ""
+
+    return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
+
+
 def plain(text: str) -> str:
     """Without full-width forms, typographic minus signs, padding, or a spreadsheet's quote mark."""
     return unicodedata.normalize("NFKC", text).replace("−", "-").strip().removeprefix("'")

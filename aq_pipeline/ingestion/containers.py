@@ -7,27 +7,26 @@ import re
 import zipfile
 import zlib
 from collections.abc import Sequence
-from functools import cache
 from itertools import zip_longest
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError
 
 from aq_pipeline.domain.errors import UserError
 from aq_pipeline.domain.text import decode
 from aq_pipeline.domain.variables import Array
 from aq_pipeline.ingestion import limits
-from aq_pipeline.ingestion.cells import is_missing
+from aq_pipeline.ingestion.cells import cell_text, is_missing
 from aq_pipeline.ingestion.files import Member, is_workbook
 from aq_pipeline.ingestion.headings import is_known, is_unit
 from aq_pipeline.ingestion.sheet import Sheet
+from aq_pipeline.ingestion.workbooks import workbook_rows
 
 HEADER_WITHIN_ROWS = 30
 _SEPARATORS = (",", "\t", ";", "|", "，", " ")
-_FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})(\d{1,9})"[^>/]*>')
 _FOOTERS = ("total", "sum", "mean", "average", "合计", "总计", "平均", "平均值", "均值")
 _ROWS = pa.list_(pa.string())
 
@@ -98,7 +97,7 @@ def _json_sheet(name: str, text: str) -> Sheet:
     if not all(isinstance(record, dict) for record in records):
         raise UserError("its array holds something other than objects")
     headings = list(dict.fromkeys(key for record in records for key in record))
-    cells = [_cell_text(record.get(key)) for record in records for key in headings]
+    cells = [cell_text(record.get(key)) for record in records for key in headings]
     return Sheet(name, headings, pa.array(cells, pa.string()), np.arange(len(records)) + 1)
 
 
@@ -134,47 +133,11 @@ def _text_sheet(member: Member) -> Sheet:
     return _sheet(member.name, split, numbers)
 
 
-def _cell_text(cell: object) -> str:
-    if cell is None:
-        return ""
-
-    return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
-
-
-def _refuse_huge_workbook(content: bytes) -> None:
-    """The reader allocates the whole rectangle that a sheet's values span."""
-    with zipfile.ZipFile(io.BytesIO(content)) as parts:
-        unpacked = sum(part.file_size for part in parts.infolist())
-        limits.refuse_past(unpacked >> 20, limits.MAX_FILE_BYTES >> 20, "MB inside a workbook")
-        for name in (name for name in parts.namelist() if "sheet" in name.lower()):
-            width = height = 0
-            for found in _FILLED_CELL.finditer(parts.read(name)):
-                width, height = max(width, _column_number(found[1])), max(height, int(found[2]))
-            limits.refuse_past(width * height, limits.MAX_EXCEL_CELLS, "cells in a sheet")
-
-
-@cache
-def _column_number(letters: bytes) -> int:
-    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
-
-
 def _workbook_sheets(member: Member) -> list[Sheet]:
-    if member.content.startswith(b"PK"):
-        _refuse_huge_workbook(member.content)
-
-    workbook = CalamineWorkbook.from_filelike(io.BytesIO(member.content))
-    sheets = []
-    for name in workbook.sheet_names:
-        sheet = workbook.get_sheet_by_name(name, load_merged_cells=True)
-        cells = sheet.to_python(skip_empty_area=False)
-        # A city or a date that is merged down its rows belongs to each of them.
-        for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
-            for row in cells[top + 1 : bottom + 1] if left == right < len(cells[0]) else ():
-                row[left] = cells[top][left]
-        used = [column for column in zip(*cells, strict=True) if any(cell != "" for cell in column)]
-        if rows := [list(map(_cell_text, row)) for row in zip(*used, strict=True)]:
-            label = f"{member.name}[{name}]"
-            sheets.append(_sheet(label, pa.array(rows, _ROWS), np.arange(len(rows)) + 1))
+    sheets = [
+        _sheet(f"{member.name}[{name}]", pa.array(rows, _ROWS), np.arange(len(rows)) + 1)
+        for name, rows in workbook_rows(member.content)
+    ]
     # A sheet of notes beside the data is no fault.
     return [sheet for sheet in sheets if any(sheet.headings)] or sheets[:1]
 

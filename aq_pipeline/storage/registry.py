@@ -3,11 +3,9 @@
 import logging
 import math
 import sqlite3
-import subprocess
-import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -26,7 +24,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from aq_pipeline.domain.errors import RegistryError
 from aq_pipeline.storage.lake import Lake
 from aq_pipeline.storage.model_index import PAYLOAD, Version, artifact_root, model_folder
-from aq_pipeline.storage.places import is_remote, remove_tree
+from aq_pipeline.storage.places import is_remote
 
 EXPERIMENT = "aq_pipeline"
 ALIAS = "champion"
@@ -34,8 +32,7 @@ ALIAS = "champion"
 TEMPORARY = "temporary"
 REGION_FILE = "region.json"
 LOADER_MODULE = "aq_pipeline.workflows.serving"
-_PAGE = 1000
-_ABSENT = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
+ABSENT = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
 
 logging.getLogger("mlflow").setLevel(logging.WARNING)
 
@@ -52,22 +49,6 @@ class Fit:
     scores: Mapping[str, float]
     tags: Mapping[str, str]
     curves: Mapping[str, list[float]] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Registered:
-    """A version as MLflow lists it."""
-
-    name: str
-    version: int
-    run_id: str
-    cutoff: str
-    aliased: bool
-    temporary: bool
-
-    @property
-    def uri(self) -> str:
-        return f"models:/{self.name}/{self.version}"
 
 
 def _database(lake: Lake) -> Path:
@@ -97,7 +78,7 @@ def _relocate(lake: Lake, old: str, new: str) -> None:
 
 
 @contextmanager
-def _named_faults(*harmless_codes: str) -> Iterator[None]:
+def named_faults(*harmless_codes: str) -> Iterator[None]:
     try:
         yield
     except (MlflowException, SQLAlchemyError, sqlite3.Error) as error:
@@ -105,17 +86,8 @@ def _named_faults(*harmless_codes: str) -> Iterator[None]:
             raise RegistryError(f"MLflow cannot be used: {str(error)[:300]}") from error
 
 
-def _pages(search: Callable[..., Any], *arguments: object) -> Iterator[Any]:
-    token = None
-    while True:
-        page = search(*arguments, max_results=_PAGE, page_token=token)
-        yield from page
-        if not (token := page.token):
-            return
-
-
 class Registry:
-    @_named_faults()
+    @named_faults()
     def __init__(self, lake: Lake) -> None:
         self.lake = lake
         root = artifact_root(lake)
@@ -181,12 +153,12 @@ class Registry:
         add = partial(
             self.client.create_model_version, name, f"{run.artifact_uri}/model", run.run_id, tags
         )
-        with _named_faults("RESOURCE_DOES_NOT_EXIST"):
+        with named_faults("RESOURCE_DOES_NOT_EXIST"):
             return int(add().version)
         self.client.create_registered_model(name)
         return int(add().version)
 
-    @_named_faults()
+    @named_faults()
     def register(self, fit: Fit) -> Version:
         """A run with the fit's record and files, and a new version of its registered model."""
         cutoff = fit.cutoff.isoformat()
@@ -205,7 +177,7 @@ class Registry:
         self.client.set_terminated(run.run_id)
         return Version(fit.name, number, self.experiment_id, run.run_id, cutoff, fit.stamp, scores)
 
-    @_named_faults()
+    @named_faults()
     def record(self, name: str, scores: Mapping[str, float], files: Mapping[str, bytes]) -> str:
         """A run that holds results and no model. Returns its id."""
         run = self._start(name, {}, {}, {key: [value] for key, value in scores.items()})
@@ -213,77 +185,25 @@ class Registry:
         self.client.set_terminated(run.run_id)
         return str(run.run_id)
 
-    @_named_faults()
+    @named_faults()
     def attach(self, run_id: str, files: Mapping[str, bytes], folder: str | None = None) -> None:
         with tempfile.TemporaryDirectory() as scratch:
             for name, content in files.items():
                 (Path(scratch) / name).write_bytes(content)
             self.client.log_artifacts(run_id, scratch, folder)
 
-    @_named_faults()
+    @named_faults()
     def promote(self, version: Version) -> None:
         self.client.set_registered_model_alias(version.name, ALIAS, str(version.version))
 
     def promoted(self, name: str) -> tuple[str, str] | None:
         """The URI and run of the version that carries the alias, which a user may have moved."""
-        with _named_faults(*_ABSENT):
+        with named_faults(*ABSENT):
             found = self.client.get_model_version_by_alias(name, ALIAS)
             return f"models:/{name}/{found.version}", str(found.run_id)
         return None
 
-    @_named_faults()
+    @named_faults()
     def run_of(self, uri: str) -> str:
         _, name, number = uri.split("/")
         return str(self.client.get_model_version(name, number).run_id)
-
-    @_named_faults()
-    def every_version(self) -> list[Registered]:
-        aliased = {
-            (model.name, int(number))
-            for model in _pages(self.client.search_registered_models)
-            for number in model.aliases.values()
-        }
-        return [
-            Registered(
-                found.name,
-                int(found.version),
-                found.run_id,
-                found.tags["cutoff"],
-                (found.name, int(found.version)) in aliased,
-                found.tags.get(TEMPORARY) == "true",
-            )
-            for found in _pages(self.client.search_model_versions)
-            if "cutoff" in found.tags
-        ]
-
-    @_named_faults()
-    def unfinished_runs(self, before: pd.Timestamp) -> list[str]:
-        """What a process left when it was killed while registering."""
-        wanted = (
-            f"attributes.status = 'RUNNING' and tags.{TEMPORARY} = 'true' "
-            f"and attributes.start_time < {int(before.timestamp() * 1000)}"
-        )
-        runs = _pages(self.client.search_runs, [self.experiment_id], wanted)
-        return [run.info.run_id for run in runs]
-
-    @_named_faults()
-    def delete(self, versions: Sequence[Registered], other_runs: Sequence[str]) -> None:
-        """A version goes last, so that an interrupted deletion is found and finished."""
-        deleted = []
-        for run_id in dict.fromkeys([*(version.run_id for version in versions), *other_runs]):
-            remove_tree(artifact_root(self.lake) / run_id)
-            with _named_faults(*_ABSENT):
-                self.client.delete_run(run_id)
-                deleted.append(run_id)
-        for version in versions:
-            self.client.delete_model_version(version.name, str(version.version))
-        # Deleting only hides a run's rows. A server's own database is cleaned on the server.
-        for first in () if self.lake.mlflow_url else range(0, len(deleted), 3 * _PAGE):
-            uri = tracking_uri(self.lake)
-            store = ["--backend-store-uri", uri, "--tracking-uri", uri]
-            runs = ["--run-ids", ",".join(deleted[first : first + 3 * _PAGE])]
-            done = subprocess.run(
-                [sys.executable, "-m", "mlflow", "gc", *store, *runs], capture_output=True
-            )
-            if done.returncode:
-                raise RegistryError(f"mlflow gc failed: {done.stderr[-300:].decode()}")

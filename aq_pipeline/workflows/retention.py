@@ -13,7 +13,13 @@ from aq_pipeline.models.champion import read_member_uris
 from aq_pipeline.storage.atomic import TEMPORARY_FILES
 from aq_pipeline.storage.lake import Lake
 from aq_pipeline.storage.model_index import forget_versions, model_folder
-from aq_pipeline.storage.registry import Registered, Registry
+from aq_pipeline.storage.registry import Registry
+from aq_pipeline.storage.registry_cleaning import (
+    Registered,
+    delete_with_files,
+    every_version,
+    unfinished_runs,
+)
 from aq_pipeline.workflows.page_links import forget_page_runs, page_runs
 from aq_pipeline.workflows.snapshot import last_snapshot
 
@@ -76,7 +82,7 @@ def prune(lake: Lake, keep_days: int, untagged: bool = False) -> Freed:
     """`untagged` also takes the versions that are not tagged as temporary."""
     with lake.lock("retention"):
         registry, issues = Registry(lake), _recent_issues(lake, keep_days)
-        versions = registry.every_version()
+        versions = every_version(registry)
         needed = _needed(lake, versions, issues, untagged)
         expired = [version for version in versions if version.uri not in needed]
         expired_issues = set(lake.table("forecasts").partitions()) - issues
@@ -84,11 +90,11 @@ def prune(lake: Lake, keep_days: int, untagged: bool = False) -> Freed:
             issue: run for issue, run in page_runs(lake).items() if issue in expired_issues
         }
         yesterday = pd.Timestamp.now(lake.zone) - DAY
-        unfinished = set(registry.unfinished_runs(yesterday)) - {v.run_id for v in versions}
+        unfinished = set(unfinished_runs(registry, yesterday)) - {v.run_id for v in versions}
         for family in (*CATALOGUE, CHAMPION):
             if own := {v.run_id for v in expired if v.name.split("__")[0] == family}:
                 forget_versions(lake, family, own)
-        registry.delete(expired, [*old_pages.values(), *unfinished])
+        delete_with_files(registry, expired, [*old_pages.values(), *unfinished])
         for issue in old_pages:
             for name in _REBUILDABLE:
                 (lake.reports(issue) / name).unlink(missing_ok=True)
