@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from aq_pipeline.domain.forecaster import LEADS
@@ -6,7 +7,10 @@ from aq_pipeline.domain.history import Target
 from aq_pipeline.domain.time import LEAD_BANDS
 from aq_pipeline.evaluation.selection import choose_champions
 from aq_pipeline.models.record import record_rows
-from aq_pipeline_tests.samples import history_of, simulated
+from aq_pipeline.storage.lake import Lake
+from aq_pipeline.workflows.snapshot import Request, current_snapshot, history_at
+from aq_pipeline_tests.lakes import TODAY, latest_facts
+from aq_pipeline_tests.samples import history_of, simulated, tidy
 
 HISTORY = history_of(simulated(170, gaps=0))
 ROWS = record_rows(HISTORY)
@@ -51,3 +55,33 @@ def test_noise_does_not_unseat_the_incumbent_but_a_clear_gain_does():
 def test_persistence_is_the_floor():
     assert set(choice("held", persistence=5, held=5.01)) == {("persistence",)}
     assert set(choice(persistence=np.nan, new=np.nan)) == {("persistence",)}
+
+
+def test_persistence_has_no_incumbents_advantage():
+    noise = np.random.default_rng(0).uniform(-4, 4, (len(ROWS), 1))
+    assert set(choice("persistence", persistence=5, new=4.7 + noise - noise.mean())) == {("new",)}
+
+
+def test_leads_that_are_not_yet_verified_take_the_best_family():
+    assert set(choice(persistence=np.where(LEADS <= 24, 9, np.nan), new=3)) == {("new",)}
+
+
+def test_after_a_long_gap_the_evidence_from_before_it_serves(aq, exported):
+    old, new = tidy(90, "2022-11-12 16:00"), tidy(2)
+    pd.concat([old, new]).to_csv("in.csv", index=False)
+    aq("run", "in.csv", "--region", "data", "--models", "ridge,regional", "--pollutants", "o3")
+    lake = Lake.open("lake")
+    assert "persistence" not in str(latest_facts(lake)["choices"])
+    assert exported("scores")["first_issue"].max().year == 2022
+    history = history_at(lake, TODAY)
+    assert len(history.times) < 366 * 24
+    latest = history.series(history.measured, "beijing", "o3")[-48:]
+    np.testing.assert_allclose(latest, new.query("site == 'beijing'")["o3"], rtol=1e-6)
+
+
+def test_a_run_reads_a_bounded_share_of_an_old_lake(aq, monkeypatch):
+    monkeypatch.setattr("aq_pipeline.workflows.features.HISTORY_SITE_MONTHS", 8)
+    tidy(400).to_csv("in.csv", index=False)
+    aq("ingest", "in.csv", "--region", "data")
+    snapshot = current_snapshot(Lake.open("lake"), Request(), workers=1)
+    assert list(snapshot.files) == [f"features/2024-{month:02}" for month in (8, 9, 10, 11)]

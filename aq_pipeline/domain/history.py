@@ -36,6 +36,8 @@ class History:
     # Each pollutant's recent mean for that hour of day, on the log scale.
     normal: Mapping[str, Array]
     guidance: Guidance
+    # For each hour, whether any site had measured a pollutant within the week before.
+    active: Array
 
     @property
     def as_of(self) -> pd.Timestamp:
@@ -56,7 +58,9 @@ class History:
             for arrays in (self.measured, self.filled, self.normal)
         )
         guidance = self.guidance.issued_by(as_of)
-        return History(self.times[rows], self.sites, measured, filled, normal, guidance)
+        return History(
+            self.times[rows], self.sites, measured, filled, normal, guidance, self.active[rows]
+        )
 
     def rows(self, times: pd.DatetimeIndex) -> Array:
         rows = self.times.get_indexer(times)

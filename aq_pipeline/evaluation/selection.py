@@ -91,13 +91,13 @@ class _Contest:
     def mae(self) -> dict[Candidate, float]:
         return {candidate: float(np.nanmean(errors)) for candidate, errors in self.own.items()}
 
-    def winner(self, incumbents: Sequence[Candidate], standing: Candidate) -> Candidate:
+    def winner(self, incumbents: Sequence[Candidate]) -> Candidate:
         """The first of `incumbents` that beats persistence, unless another is clearly better.
 
-        `standing` wins where there is no evidence, as after a long gap in the data.
+        With no evidence in this band, it is simply the first.
         """
         if FLOOR not in self.own:
-            return standing
+            return next(iter(incumbents), FLOOR)
         allowed = [candidate for candidate, mae in self.mae.items() if mae <= self.mae[FLOOR]]
         held = next((candidate for candidate in incumbents if candidate in allowed), FLOOR)
         challengers = [c for c in allowed if self.mae[c] <= self.mae[held]]
@@ -136,15 +136,16 @@ def _decide(
         for family, error in errors.items():
             ratios.setdefault(family, []).append(error / min(errors.values()))
     overall = sorted(ratios, key=lambda family: float(np.mean(ratios[family])))
-    choice = tuple(
-        band.winner([held, *overall], held if held and set(held) <= set(trained) else FLOOR)
-        for held, band in zip(incumbent or [()] * len(bands), bands, strict=True)
-    )
+    choice = []
+    for held, band in zip(incumbent or [()] * len(bands), bands, strict=True):
+        # Persistence is where a young lake starts, which must not earn it an incumbent's advantage.
+        is_defended = held not in ((), FLOOR) and set(held) <= set(trained)
+        choice.append(band.winner([held] * is_defended + overall))
     evidence = [
         {"+".join(c): round(mae, 4) for c, mae in band.mae.items() if len(c) == 1 or c == chosen}
         for band, chosen in zip(bands, choice, strict=True)
     ]
-    return Decision(choice, evidence)
+    return Decision(tuple(choice), evidence)
 
 
 def choose_champions(

@@ -9,8 +9,9 @@ from aq_pipeline.domain.grid import Grid
 from aq_pipeline.domain.guidance import Guidance
 from aq_pipeline.domain.history import History
 from aq_pipeline.domain.schemas import normal_column
-from aq_pipeline.domain.series import trailing_mean
+from aq_pipeline.domain.series import hours_since, trailing_mean
 from aq_pipeline.domain.sites import Site
+from aq_pipeline.domain.time import WEEK_HOURS
 from aq_pipeline.domain.variables import (
     POLLUTANTS,
     VARIABLES,
@@ -70,12 +71,16 @@ def history_from_features(
     for name in features.columns.keys() & set(POLLUTANTS):
         started |= np.isfinite(features.columns[name]).any(axis=1)
     features = features.between(features.times[int(started.argmax())], features.times[-1])
-    columns = features.columns
+    columns, measured = features.columns, trusted(features).columns
+    held = np.zeros(len(features.times), bool)
+    for name in measured.keys() & set(POLLUTANTS):
+        held |= np.isfinite(measured[name]).any(axis=1)
     return History(
         features.times,
         tuple(map(locate, features.sites)),
-        trusted(features).columns,
+        measured,
         {name: columns[name] for name in VARIABLES if name in columns},
         {name: columns[normal_column(name)] for name in POLLUTANTS if name in columns},
         guidance.issued_by(features.times[-1]),
+        hours_since(held) <= WEEK_HOURS,
     )

@@ -12,10 +12,12 @@ RECORD_EVERY_HOURS = 13
 
 
 def record_rows(history: History) -> Array:
-    """The rows of the recent issue times: eight weeks, or the last third of a short history."""
-    rows = np.arange(
-        len(history.times) - min(RECORD_HOURS, len(history.times) // 3), len(history.times)
-    )
+    """The rows of the recent issue times: eight weeks, or the last third of a short history.
+
+    Long gaps do not count, so the evidence from before one still serves after it.
+    """
+    active = np.flatnonzero(history.active)
+    rows = active[len(active) - min(RECORD_HOURS, len(active) // 3) :]
     hours = microseconds(history.times[rows]) // MICROSECONDS_PER_HOUR
     chosen: Array = rows[hours % RECORD_EVERY_HOURS == 0]
     return chosen

@@ -21,7 +21,6 @@ JOBS = {
     "pretrain": ("shared_weights",),
     "train_cities": CITY_ASSETS,
     "train_pooled_and_choose": (*POOLED_ASSETS, "champions", "scores"),
-    "choose_champions": ("champions", "scores"),
     "publish_day": ("forecasts", "bulletin"),
     "evaluate": ("verification", "report"),
     "hindcast_months": ("hindcasts",),

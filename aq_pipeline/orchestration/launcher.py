@@ -1,7 +1,7 @@
 """Runs jobs from this process, recorded in the lake's Dagster instance."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -60,26 +60,40 @@ class Launcher:
         vars(self).pop("definitions", None)
 
     def _execute(
-        self, job: str, config: dict[str, Any], tags: dict[str, str]
-    ) -> list[dg.DagsterEvent]:
+        self, job: str, config: dict[str, Any], tags: dict[str, str], only: list[dg.AssetKey] | None
+    ) -> Sequence[dg.DagsterEvent]:
         if self.settings.broker_url and job in graph.HEAVY_JOBS:
             on_worker = dg.build_reconstructable_job(
                 graph.__name__,
                 graph.job_on_worker.__name__,
                 reconstructable_kwargs={"lake": str(self.lake.root), "name": job},
             )
-            return list(dg.execute_job(on_worker, self.instance, config, tags).all_events)
-        definition = self.definitions.resolve_job_def(job)
-        result = definition.execute_in_process(
-            config, self.instance, raise_on_error=False, tags=tags
+            return dg.execute_job(
+                on_worker, self.instance, config, tags, asset_selection=only
+            ).all_events
+        return (
+            self.definitions.resolve_job_def(job)
+            .execute_in_process(
+                config, self.instance, raise_on_error=False, asset_selection=only, tags=tags
+            )
+            .all_events
         )
-        return list(result.all_events)
 
-    def run(self, job: str, keys: Sequence[str] = (), **configs: dict[str, Any]) -> list[str]:
-        """Returns why steps failed; nothing if none did."""
+    def run(
+        self,
+        job: str,
+        keys: Sequence[str] = (),
+        without: Collection[str] = (),
+        **configs: dict[str, Any],
+    ) -> list[str]:
+        """Returns why steps failed; nothing if none did. `without` names assets to leave out."""
+        assets = [dg.AssetKey(name) for name in graph.JOBS[job] if name not in without]
+        if not assets:
+            return []
         ops = {asset: {"config": config} for asset, config in configs.items()}
         config = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}, "ops": ops}
-        events = self._execute(job, config, {LAUNCHED_BY: self.name} | _partition_tags(keys))
+        tags = {LAUNCHED_BY: self.name} | _partition_tags(keys)
+        events = self._execute(job, config, tags, assets if without else None)
         for event in events:
             check = event.event_specific_data
             if isinstance(check, dg.AssetCheckEvaluation) and not check.passed:

@@ -15,6 +15,7 @@ from aq_pipeline.models.catalogue import CATALOGUE
 from aq_pipeline.orchestration.graph import JOBS
 from aq_pipeline.orchestration.instance import LAUNCHED_BY, delete_old_runs
 from aq_pipeline.orchestration.launcher import DAILY, Launcher, launching
+from aq_pipeline.orchestration.model_assets import CITY_ASSETS, POOLED_ASSETS
 from aq_pipeline.orchestration.partitions import city_targets
 from aq_pipeline.settings import Settings
 from aq_pipeline.storage.lake import Lake
@@ -59,12 +60,15 @@ def _retrain(launcher: Launcher, request: Request, as_of: pd.Timestamp) -> list[
         "take_snapshot", training_snapshot=config
     ):
         return problems
-    problems = launcher.run("pretrain", POLLUTANTS)
+    families = [CATALOGUE[name] for name in request.families(lake)]
+    unasked = {*CITY_ASSETS, *POOLED_ASSETS} - {family.asset for family in families}
+    if any(family.deep for family in families):
+        problems += launcher.run("pretrain", POLLUTANTS)
     for keys in _city_ranges(lake, request):
-        problems += launcher.run("train_cities", keys)
-    if pooled := launcher.run("train_pooled_and_choose"):
+        problems += launcher.run("train_cities", keys, unasked)
+    if pooled := launcher.run("train_pooled_and_choose", without=unasked):
         # One family's failure must not cost the others their turn.
-        problems += pooled + launcher.run("choose_champions")
+        problems += pooled + launcher.run("train_pooled_and_choose", without=POOLED_ASSETS)
     return list(dict.fromkeys(problems))
 
 

@@ -1,12 +1,14 @@
 """Progress bars, and work spread over the machine's cores."""
 
+import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
+from functools import lru_cache
+from typing import Any, TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 # A worker that has idled or grown is replaced between tasks, and no work is lost.
 warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
@@ -33,9 +35,15 @@ def track(items: Iterable[Item], description: str, total: int | None = None) -> 
         progress.update(task, total=done, completed=done)
 
 
+@lru_cache(maxsize=1)
+def _thread_pools(modules_loaded: int) -> Any:
+    """Finding them takes longer than a small fit, so it is done again only after an import."""
+    return ThreadpoolController()
+
+
 def _on_one_thread(work: Callable[[Item], Result], item: Item) -> Result:
     # Sums then add up in one order, so results do not depend on the number of workers.
-    with threadpool_limits(1):
+    with _thread_pools(len(sys.modules)).limit(limits=1):
         return work(item)
 
 

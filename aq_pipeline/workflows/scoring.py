@@ -6,7 +6,8 @@ import pandas as pd
 from aq_pipeline.domain.grid import Grid
 from aq_pipeline.domain.history import History, Target
 from aq_pipeline.domain.schemas import SCHEMAS
-from aq_pipeline.domain.time import DAY
+from aq_pipeline.domain.series import rows_at
+from aq_pipeline.domain.time import DAY, hours_between
 from aq_pipeline.evaluation.comparison import Comparison, with_stand_ins
 from aq_pipeline.evaluation.selection import choose_champions, records_of
 from aq_pipeline.models.catalogue import CHAMPION, PERSISTENCE
@@ -24,10 +25,11 @@ _last_made: dict[str, Comparison | None] = {}
 
 
 def _measured(history: History, targets: list[Target], first: pd.Timestamp) -> Grid:
-    sites, rows = sorted({target.site for target in targets}), history.times >= first
-    columns = [history.columns[site] for site in sites]
-    values = {name: each[rows][:, columns] for name, each in history.measured.items()}
-    return Grid(history.times[rows], tuple(sites), values)
+    """On consecutive hours, which a history with a long gap does not have."""
+    sites, hours = sorted({t.site for t in targets}), hours_between(first, history.as_of)
+    rows, columns = history.times.get_indexer(hours), [history.columns[site] for site in sites]
+    values = {name: rows_at(each[:, columns], rows) for name, each in history.measured.items()}
+    return Grid(hours, tuple(sites), values)
 
 
 def recent_comparison(lake: Lake, snapshot: Snapshot) -> Comparison | None:
