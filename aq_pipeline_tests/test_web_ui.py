@@ -111,3 +111,16 @@ def test_the_sensors_ingest_the_inbox_and_report_a_bad_file(aq, services, export
     assert call["job"] == "ingest_arrivals"
     assert "page.csv: it is a web page" in call["text"]
     assert exported()["pm25"].tolist() == [7]
+
+
+def test_a_cycle_that_hangs_is_stopped_and_the_last_call_publishes(aq, services):
+    now = pd.Timestamp.now("Asia/Shanghai").floor("h")
+    tidy(24, now).to_csv("in.csv", index=False)
+    aq("ingest", "in.csv", "--region", "data")
+    lake, every_minute = Lake.open("lake"), "* * * * *"
+    schedules = {"AQ_CYCLE_CRON": every_minute, "AQ_LAST_CALL_CRON": every_minute}
+    # Training then waits for ever, while the cycle holds the lake.
+    with lake.lock("training-persistence"), ui(AQ_CYCLE_LIMIT_MINUTES=0.5, **schedules):
+        jobs = lambda: {call["job"] for call in services.asked("webhook")}  # noqa: E731
+        wait_for(lambda: jobs() >= {"daily_cycle", "last_call"}, 600)
+    assert set(lake.table("bulletin").read_all()["fallback"]) == {"baseline"}
