@@ -21,6 +21,7 @@ from aq_pipeline.workflows.snapshot import history_at, require_snapshot
 from aq_pipeline.workflows.training import Job, run_job
 from benchmarks.common import CACHE, DATA
 
+AQ = Path(sys.executable).with_name("aq")
 FILES = DATA / "cnemc-cities"
 LAST_DAY = "china_cities_20240224.csv"
 SAMPLED = ("linear-svr", "random-forest", "xgboost-smote", "lstm", "tstm", "tdgtn")
@@ -35,8 +36,8 @@ def memory(process):
     return total
 
 
-def timed(label, lake, *arguments):
-    command = [Path(sys.executable).with_name("aq"), *arguments, "--lake", lake]
+def timed(label, lake, *arguments, in_lake=True):
+    command = [AQ, *arguments, *(["--lake", lake] if in_lake else [])]
     started, used, peak = time.perf_counter(), sum(os.times()[2:4]), 0
     with lake.with_suffix(".log").open("a") as log:
         process = psutil.Popen(command, stdout=log, stderr=log)

@@ -60,7 +60,7 @@ def _families(choices: Sequence[Any]) -> Both:
     """The families that make most of the forecast."""
     counts = Counter(family for *_, bands in choices for b in bands for family in b.split("+"))
     shares = {family: count / counts.total() for family, count in counts.most_common()}
-    named = [say("share_of", name=say(n), share=f"{s:.0%}") for n, s in shares.items()]
+    named = [say("share_of", name=say(n), share=f"{s:.0%}") for n, s in shares.items() if s >= 0.01]
     return listed(named[:_FAMILIES_NAMED] + [say("others")] * (len(named) > _FAMILIES_NAMED))
 
 

@@ -50,9 +50,9 @@ def say(key: str, **values: object) -> Both:
     )
 
 
-def listed(names: Iterable[Both]) -> Both:
+def listed(names: Iterable[Both], most: int | None = NAMES_LISTED) -> Both:
     every = list(dict.fromkeys(names))
-    shown = every[:NAMES_LISTED]
+    shown = every[:most]
     joined = Both("、".join(name.zh for name in shown), ", ".join(name.en for name in shown))
     return joined if shown == every else say("and_more", names=joined, total=len(every))
 
@@ -74,7 +74,7 @@ def compact(values: Array, decimals: int) -> list[Any]:
 
 
 def decimals_of(pollutant: str) -> int:
-    return 2 if pollutant == "co" else 0
+    return {"co": 2, "so2": 1}.get(pollutant, 0)
 
 
 def _number(value: Any, decimals: int | None = None) -> str:

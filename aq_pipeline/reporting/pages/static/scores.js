@@ -11,6 +11,8 @@ function scoreOf(model, site, pollutant, leads, name) {
 
 // Rows are placed by number, since two sites may share a name.
 function heatMap(id, heading, rows, columns, trace) {
+  // Thousands of labels take seconds to draw; pointing at a cell still gives its value.
+  if (rows.length > 60) delete trace.texttemplate;
   plot(id, [{ type: "heatmap", xgap: 1, ygap: 1, showscale: false, hoverongaps: false, textfont: { size: 10 }, ...trace }], {
     height: 70 + 19 * rows.length, title: heading && title(heading),
     margin: { l: 8, r: 8, t: heading ? 52 : 30, b: 4 },
