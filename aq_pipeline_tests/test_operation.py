@@ -2,7 +2,6 @@
 
 import shutil
 import sqlite3
-import threading
 from pathlib import Path
 
 import dagster as dg
@@ -116,12 +115,14 @@ def test_the_sensor_waits_for_a_file_to_stop_growing(lake):
     assert Path("lake/inbox/today.csv").exists()
 
 
-def test_ingestion_leaves_a_half_copied_file_for_later(aq, exported):
+def test_ingestion_leaves_a_half_copied_file_for_later(aq, exported, monkeypatch):
     lake, path = Lake.open("lake", "data"), Path("lake/inbox/slow.csv")
     path.parent.mkdir(parents=True)
     path.write_text("site,time,pm25\na,2024-01-01 01:00,1")
-    threading.Timer(0.3, path.write_text, [path.read_text() + "23\n"]).start()
-    assert ingest_inbox(lake, 2).values == 0
+    whole = path.read_text() + "23\n"
+    with monkeypatch.context() as patch:
+        patch.setattr("time.sleep", lambda seconds: seconds > 100 and path.write_text(whole))
+        assert ingest_inbox(lake, 600).values == 0
     assert ingest_inbox(lake, 0.1).values == 1
     assert exported()["pm25"].tolist() == [123]
 
@@ -218,6 +219,16 @@ def test_late_data_marks_hindcasts_stale_and_a_backfill_resumes(aq, monkeypatch)
     stale = "Stale until aq backfill: hindcasts of 2024-11, 2024-12"
     assert stale in aq("ingest", "late.csv")
     assert stale in aq("status")
+    sensed = with_automation(Settings()).resolve_job_def("ingest_arrivals").execute_in_process()
+    marked = [
+        event.event_specific_data.asset_observation
+        for event in sensed.get_asset_observation_events()
+    ]
+    assert [m.partition for m in marked if m.asset_key == dg.AssetKey("hindcasts")] == [
+        "2024-11",
+        "2024-12",
+    ]
+    assert not sensed.get_asset_check_evaluations()[0].passed
 
     from aq_pipeline.workflows import hindcasts
 

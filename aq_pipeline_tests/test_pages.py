@@ -21,14 +21,16 @@ HOSTILE = ('</script><img src=x onerror="alert(1)">', "=1+1 {city} {{7*7}} <b>&a
 
 
 @pytest.fixture
-def opened(browser):
+def opened(request):
     """Opens a page, and at the end holds it to having asked for nothing and logged no error."""
     faults = []
 
     def open_page(path, width=1280, locale="en", now=None):
-        page = browser.new_context(
-            offline=True, locale=locale, viewport={"width": width, "height": 800}
-        ).new_page()
+        page = (
+            request.getfixturevalue("browser")
+            .new_context(offline=True, locale=locale, viewport={"width": width, "height": 800})
+            .new_page()
+        )
         page.on("console", lambda message: message.type == "error" and faults.append(message.text))
         page.on("pageerror", faults.append)
         page.on("dialog", faults.append)

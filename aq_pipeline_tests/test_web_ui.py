@@ -84,12 +84,13 @@ def test_a_schedule_tick_ends_in_a_published_bulletin(aq):
     table[table["time"] == now].to_csv("latest.csv", index=False)
     shutil.copy("latest.csv", inbox)
     with ui(AQ_CYCLE_CRON="* * * * *"):
-        (cycle, *_) = wait_for(lambda: finished_runs(job_name="daily_cycle"), 400, 2)
+        (*_, cycle) = wait_for(lambda: finished_runs(job_name="daily_cycle"), 400, 2)
     assert cycle.is_success
     assert cycle.tags["dagster/schedule_name"] == "daily_cycle_schedule"
-    bulletin = pd.read_csv(f"lake/reports/{now:%Y-%m-%dT%H}/bulletin.csv")
+    bulletin = pd.read_csv(min(Path("lake/reports").glob("*/bulletin.csv")))
     assert len(bulletin) == 6
-    assert set(bulletin["data_age_h"]) == {0}
+    assert pd.Timestamp(bulletin["issued_at"][0]) >= now
+    assert set(bulletin["fallback"].fillna("")) == {""}
     with dg.DagsterInstance.from_config("lake/dagster") as instance:
         for asset in ("bulletin", "report"):
             event = instance.get_latest_materialization_event(dg.AssetKey(asset))

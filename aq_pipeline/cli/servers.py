@@ -68,6 +68,8 @@ def _serve(settings: Settings, lake: Lake) -> None:
             Registry(lake)
     home = dagster_home(lake, settings)
     close_daemons_runs(home)
+    (lake.root / "inbox").mkdir(parents=True, exist_ok=True)
+
     environment = os.environ | {
         "AQ_LAKE": str(lake.root),
         "DAGSTER_HOME": str(home),
@@ -93,6 +95,7 @@ def _serve(settings: Settings, lake: Lake) -> None:
         )
         for command in commands
     ]
+    print(f"Inbox:   {lake.root / 'inbox'}\nPages:   {lake.reports('index.html')}")
     print(f"Dagster: http://{HOST}:{settings.dagster_port}")
     print(f"MLflow:  {settings.mlflow_url or f'http://{HOST}:{settings.mlflow_port}'}", flush=True)
     try:
