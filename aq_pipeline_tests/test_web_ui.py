@@ -90,7 +90,7 @@ def test_a_schedule_tick_ends_in_a_published_bulletin(aq):
     bulletin = pd.read_csv(min(Path("lake/reports").glob("*/bulletin.csv")))
     assert len(bulletin) == 6
     assert pd.Timestamp(bulletin["issued_at"][0]) >= now
-    assert set(bulletin["fallback"].fillna("")) == {""}
+    assert bulletin["fallback"].isna().all()
     with dg.DagsterInstance.from_config("lake/dagster") as instance:
         for asset in ("bulletin", "report"):
             event = instance.get_latest_materialization_event(dg.AssetKey(asset))
