@@ -253,3 +253,5 @@ def test_late_data_marks_hindcasts_stale_and_a_backfill_resumes(aq, monkeypatch)
         pd.read_parquet("lake/hindcasts"), pd.read_parquet("new/hindcasts")
     )
     assert "Autumn" in Path("lake/reports/hindcasts/report.html").read_text().split("<script")[0]
+    aq("backfill", "--from", "2024-12", "--to", "2024-12", "--models", "ridge")
+    assert set(hindcasts.hindcast_comparison(Lake.open("lake")).issue_times.month) == {12}

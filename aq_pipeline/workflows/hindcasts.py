@@ -69,15 +69,19 @@ def log_hindcast(lake: Lake, month: str) -> RunLink:
 
 
 def hindcast_comparison(lake: Lake) -> Comparison | None:
-    """The newest months, as far as they have the models of the last one and fit in memory."""
+    """The newest months, as far as they match the last in models and pollutants, and fit."""
     stored, rows_left = lake.table("hindcasts"), ROWS_REPORTED
     blocks: dict[tuple[str, Target], list[tuple[pd.DatetimeIndex, np.ndarray]]] = {}
     models: list[str] = []
+    pollutants: set[str] = set()
     for month in reversed(stored.partitions()):
         table = stored.read(month)
         own = table["model"].astype("category").unique().tolist()
-        if models and (own != models or len(table) > rows_left):
+        # Under one stated period, every score must cover all of it.
+        made = set(table["pollutant"].unique())
+        if models and (own != models or made != pollutants or len(table) > rows_left):
             break
+        pollutants = made
         models, rows_left = own, rows_left - len(table)
         for (model, site, pollutant), part in table.groupby(["model", "site", "pollutant"]):
             values = part[["q10", "value", "q90"]].to_numpy().reshape(-1, len(LEADS), 3)
