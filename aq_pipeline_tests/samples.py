@@ -44,7 +44,7 @@ def guidance_table(grid):
 
 def history_of(grid, guidance=None):
     features = build_features(grid, Imputer(), grid.times[0])
-    runs = Guidance() if guidance is None else Guidance.from_table(guidance)
+    runs = Guidance.from_tables([] if guidance is None else [guidance])
     return history_from_features(features, load_region("data").locate, runs)
 
 

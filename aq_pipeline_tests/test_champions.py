@@ -8,6 +8,7 @@ from aq_pipeline.domain.time import LEAD_BANDS
 from aq_pipeline.evaluation.selection import choose_champions
 from aq_pipeline.models.record import record_rows
 from aq_pipeline.storage.lake import Lake
+from aq_pipeline.workflows.histories import Budget
 from aq_pipeline.workflows.snapshot import Request, current_snapshot, history_at
 from aq_pipeline_tests.lakes import TODAY, latest_facts
 from aq_pipeline_tests.samples import history_of, simulated, tidy
@@ -80,7 +81,7 @@ def test_after_a_long_gap_the_evidence_from_before_it_serves(aq, exported):
 
 
 def test_a_run_reads_a_bounded_share_of_an_old_lake(aq, monkeypatch):
-    monkeypatch.setattr("aq_pipeline.workflows.features.HISTORY_SITE_MONTHS", 8)
+    monkeypatch.setattr("aq_pipeline.workflows.histories.OBSERVATIONS", Budget(6, 3))
     tidy(400).to_csv("in.csv", index=False)
     aq("ingest", "in.csv", "--region", "data")
     snapshot = current_snapshot(Lake.open("lake"), Request(), workers=1)

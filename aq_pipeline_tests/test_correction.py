@@ -86,8 +86,8 @@ def test_sources_are_combined_as_they_stood_and_the_senior_one_goes_first():
     table = pd.DataFrame(runs, columns=["source", "hour", "pm25", "temperature"]).assign(
         site="a", time=at("2024-01-02")
     )
-    guidance = Guidance.from_table(
-        table.assign(issued_at=at("2024-01-01") + pd.to_timedelta(table["hour"], "h"))
+    guidance = Guidance.from_tables(
+        [table.assign(issued_at=at("2024-01-01") + pd.to_timedelta(table["hour"], "h"))]
     )
     hours = np.array([-1, 1, 4, 7])
     run, age = guidance.latest_runs("a", at("2024-01-01") + pd.to_timedelta(hours, "h"))

@@ -15,7 +15,7 @@ from aq_pipeline.domain.history import Target
 from aq_pipeline.domain.time import BEIJING_TIME, DAY, HOUR
 from aq_pipeline.models.catalogue import CATALOGUE
 from aq_pipeline.models.sharing import pretrain
-from aq_pipeline.workflows.features import load_history, refresh_features
+from aq_pipeline.workflows.histories import fresh_history
 from aq_pipeline.workflows.progress import in_parallel
 from aq_pipeline.workflows.shared_weights import KEPT_FOR
 from benchmarks.common import lake_of
@@ -64,8 +64,7 @@ def measure(history, region, pair):
 
 def main():
     lake = lake_of("cnemc-cities", "2+26")
-    refresh_features(lake, workers=2)
-    history = load_history(lake, "2023-01", pd.Timestamp("2024-02-24 23:00", tz=BEIJING_TIME))
+    history = fresh_history(lake, pd.Timestamp("2024-02-24 23:00", tz=BEIJING_TIME), workers=2)
     pairs = [
         (family, pollutant) for family in ("tstm", "tdgtn", "lstm") for pollutant in ("pm25", "o3")
     ]

@@ -1,6 +1,7 @@
 """Times `aq` itself, on the 28 cities, on the `national` region, and on ten times the history.
 
-The long history repeats the real year 2023 under earlier dates. It measures cost, never accuracy.
+The long history repeats the real year 2023 under earlier dates, and the guidance is made up. They
+measure cost, never accuracy.
 """
 
 import os
@@ -20,6 +21,7 @@ from aq_pipeline.storage.lake import Lake
 from aq_pipeline.workflows.snapshot import history_at, require_snapshot
 from aq_pipeline.workflows.training import Job, run_job
 from benchmarks.common import CACHE, DATA
+from benchmarks.made_up_runs import made_up_runs
 
 AQ = Path(sys.executable).with_name("aq")
 FILES = DATA / "cnemc-cities"
@@ -79,13 +81,18 @@ def sample_costly_families(lake):
         )
 
 
-def two_days(name, region="2+26", earlier_years=0, models="ridge"):
+def two_days(name, region="2+26", earlier_years=0, models="ridge", guided=False):
     lake, (past, last_day) = CACHE / f"scale-{name}", inputs(earlier_years)
     shutil.rmtree(lake, ignore_errors=True)
     run = ("run", "--models", models)
     timed(f"{name}: ingest", lake, "ingest", past, "--region", region)
+    new_files = [last_day]
+    if guided:
+        past_runs, last_runs = made_up_runs(Lake.open(lake))
+        timed(f"{name}: ingest guidance", lake, "ingest", past_runs)
+        new_files.append(last_runs)
     timed(f"{name}: first run", lake, *run)
-    timed(f"{name}: next day", lake, *run, last_day)
+    timed(f"{name}: next day", lake, *run, *new_files)
     timed(f"{name}: status", lake, "status")
     if models:
         sample_costly_families(Lake.open(lake))
@@ -93,6 +100,7 @@ def two_days(name, region="2+26", earlier_years=0, models="ridge"):
 
 CASES = {
     "default": {"models": ""},
+    "guided": {"models": "", "guided": True},
     "cheap": {},
     "national": {"region": "national"},
     "long": {"earlier_years": 11},

@@ -12,7 +12,7 @@ import pandas as pd
 from aq_pipeline.domain.time import BEIJING_TIME, DAY, HOUR
 from aq_pipeline.models.trained import train
 from aq_pipeline.storage.lake import Lake
-from aq_pipeline.workflows.features import load_history, refresh_features
+from aq_pipeline.workflows.histories import fresh_history
 from aq_pipeline.workflows.ingest import ingest
 from aq_pipeline.workflows.snapshot import Request
 from benchmarks.common import CACHE, DATA, lake_of
@@ -59,8 +59,7 @@ def main():
     timed("Ingest", ingest_with_the_product, 3)
 
     lake, cutoff = lake_of("cnemc-cities", "2+26"), TRAIN_UNTIL.tz_localize(BEIJING_TIME) - HOUR
-    refresh_features(lake, workers=1)
-    history, targets = load_history(lake, "2023-01", cutoff + DAY), Request().targets(lake)
+    history, targets = fresh_history(lake, cutoff + DAY, workers=1), Request().targets(lake)
     model = timed(
         "Fit regional, with its record", lambda: train("regional", history.until(cutoff), targets)
     )

@@ -1,8 +1,9 @@
 """Numerical forecasts, kept by the time at which each run became available."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -31,19 +32,18 @@ def _combine_sources(values: Array, issued: Array, sites: Array, sources: Array)
 
 
 @dataclass(frozen=True)
-class Guidance:
-    """Runs of single sites, in order of issue. `values` is runs by hours by variables."""
+class _Runs:
+    """One table's runs, each still holding only its own source's values."""
 
-    variables: tuple[str, ...] = ()
-    sites: Array = field(default_factory=lambda: np.empty(0, str))
-    issued: Array = field(default_factory=lambda: np.empty(0, np.int64))
-    values: Array = field(default_factory=lambda: np.empty((0, RUN_HOURS + 1, 0), np.float32))
+    variables: list[str]
+    sites: Array
+    sources: Array
+    issued: Array
+    values: Array
 
     @classmethod
-    def from_table(cls, table: pd.DataFrame) -> "Guidance":
-        if table.empty:
-            return cls()
-        variables = tuple(name for name in VARIABLES if name in table)
+    def of(cls, table: pd.DataFrame) -> "_Runs":
+        variables = [name for name in VARIABLES if name in table]
         issued = microseconds(table["issued_at"])
         step = (microseconds(table["time"]) - issued) // MICROSECONDS_PER_HOUR
         site, sites = pd.factorize(table["site"].astype("str"), sort=True)
@@ -55,19 +55,50 @@ class Guidance:
         first = np.unique(run, return_index=True)[1]
         kept = (step >= 0) & (step <= RUN_HOURS)
         values = np.full((len(first), RUN_HOURS + 1, len(variables)), np.nan, np.float32)
-        values[run[kept], step[kept]] = table[list(variables)].to_numpy()[kept]
-        names = sites.to_numpy(str)[site[first]]
-        _combine_sources(values, issued[first], names, source[first])
-        return cls(variables, names, issued[first], values)
+        values[run[kept], step[kept]] = table[variables].to_numpy()[kept]
+        names, origins = sites.to_numpy(str)[site[first]], sources.to_numpy(str)[source[first]]
+        return cls(variables, names, origins, issued[first], values)
+
+
+@dataclass(frozen=True)
+class Guidance:
+    """Runs of single sites, in order of issue. `values` is runs by hours by variables."""
+
+    variables: tuple[str, ...] = ()
+    sites: Array = field(default_factory=lambda: np.empty(0, str))
+    issued: Array = field(default_factory=lambda: np.empty(0, np.int64))
+    values: Array = field(default_factory=lambda: np.empty((0, RUN_HOURS + 1, 0), np.float32))
+    # Runs by variables: whether the run has any value of it.
+    holds: Array = field(default_factory=lambda: np.empty((0, 0), bool))
+
+    @classmethod
+    def from_tables(cls, tables: Iterable[pd.DataFrame]) -> "Guidance":
+        """The tables must follow each other in time of issue. Only one is held at a time."""
+        parts = [_Runs.of(table) for table in tables if not table.empty]
+        if not parts:
+            return cls()
+        variables = tuple(v for v in VARIABLES if any(v in part.variables for part in parts))
+        sites = np.concatenate([part.sites for part in parts])
+        sources = np.concatenate([part.sources for part in parts])
+        issued = np.concatenate([part.issued for part in parts])
+        values = np.empty((len(issued), RUN_HOURS + 1, len(variables)), np.float32)
+        end = len(issued)
+        while parts:
+            part = parts.pop()
+            own, end = values[end - len(part.issued) : end], end - len(part.issued)
+            own[:] = np.nan
+            own[..., [variables.index(name) for name in part.variables]] = part.values
+        _combine_sources(values, issued, sites, sources)
+        return cls(variables, sites, issued, values, ~np.isnan(np.fmax.reduce(values, axis=1)))
 
     def issued_by(self, as_of: pd.Timestamp) -> "Guidance":
         end = np.searchsorted(self.issued, as_of.value // 1000, side="right")
-        return Guidance(self.variables, self.sites[:end], self.issued[:end], self.values[:end])
+        arrays = (self.sites, self.issued, self.values, self.holds)
+        return Guidance(self.variables, *(array[:end] for array in arrays))
 
     @cached_property
     def available(self) -> tuple[str, ...]:
-        holds_values = np.asarray(np.isfinite(self.values).any(axis=(0, 1)))
-        return tuple(name for name, held in zip(self.variables, holds_values, strict=True) if held)
+        return tuple(compress(self.variables, np.asarray(self.holds.any(axis=0))))
 
     def latest_runs(self, site: str, times: pd.DatetimeIndex) -> tuple[Array, Array]:
         """For each time, the site's newest run by then (-1 for none) and its age in hours."""

@@ -21,8 +21,8 @@ from aq_pipeline.settings import Settings
 from aq_pipeline.storage.lake import Lake
 from aq_pipeline.storage.model_index import partition_key
 from aq_pipeline.workflows.bulletins import PAGE
-from aq_pipeline.workflows.features import history_months
 from aq_pipeline.workflows.fetching import fetch
+from aq_pipeline.workflows.histories import history_months
 from aq_pipeline.workflows.ingest import mend
 from aq_pipeline.workflows.issues import issue_partition, issue_time_for, issue_times
 from aq_pipeline.workflows.retention import prune

@@ -20,12 +20,7 @@ from aq_pipeline.models.champion import blend
 from aq_pipeline.models.record import record_rows
 from aq_pipeline.models.trained import Trained
 from aq_pipeline.storage.lake import Lake
-from aq_pipeline.workflows.features import (
-    feature_months,
-    history_months,
-    load_history,
-    refresh_features,
-)
+from aq_pipeline.workflows.histories import fresh_history
 from aq_pipeline.workflows.observations import latest_observation, refresh_observations
 from aq_pipeline.workflows.progress import in_parallel
 from aq_pipeline.workflows.shared_weights import pairs_of, pretrain_all
@@ -52,11 +47,7 @@ def _history(
     refresh_observations(lake)
     if issue_times[-1] > (latest := latest_observation(lake)):
         raise UserError(f"--to is after the latest observation, at {latest:%Y-%m-%d %H:%M}")
-    first, last = history_months(lake, cutoff)[0], month_of(issue_times[-1])
-    refresh_features(
-        lake, workers, [month for month in feature_months(lake) if first <= month <= last]
-    )
-    return load_history(lake, first, issue_times[-1])
+    return fresh_history(lake, issue_times[-1], workers, trained_at=cutoff)
 
 
 def run_backtest(

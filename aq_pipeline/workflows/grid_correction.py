@@ -18,7 +18,7 @@ from aq_pipeline.models.correction.pooled import GridCorrector
 from aq_pipeline.reporting.figures import correction_map
 from aq_pipeline.storage.atomic import replacing
 from aq_pipeline.storage.lake import Lake
-from aq_pipeline.workflows.features import history_months, load_history, refresh_features
+from aq_pipeline.workflows.histories import fresh_history
 from aq_pipeline.workflows.observations import refresh_observations
 
 
@@ -55,9 +55,7 @@ def correct_grid(
     output = read_model_output(read_file(path), mapping, lake.zone)
     known_at = output.available_at or output.times.min() - HOUR
     refresh_observations(lake)
-    months = history_months(lake, known_at)
-    refresh_features(lake, workers, months)
-    history = load_history(lake, months[0], known_at)
+    history = fresh_history(lake, known_at, workers)
     latitude, longitude = output.latitude.to_numpy(), output.longitude.to_numpy()
     dimensions, shape = ("time", *output.latitude.dims), (len(output.times), *latitude.shape)
     position = {"latitude": output.latitude.variable, "longitude": output.longitude.variable}

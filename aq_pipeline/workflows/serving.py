@@ -64,7 +64,7 @@ class ServedModel:
         guidance = Guidance()
         if "issued_at" in table:
             runs = table[table["issued_at"].notna()]
-            guidance = Guidance.from_table(runs.assign(issued_at=self._local(runs["issued_at"])))
+            guidance = Guidance.from_tables([runs.assign(issued_at=self._local(runs["issued_at"]))])
             table = table[table["issued_at"].isna()].drop(columns="issued_at")
         history = history_from_features(self._features(table), self.region.locate, guidance)
         times = history.times[-1:]

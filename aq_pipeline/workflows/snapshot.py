@@ -8,14 +8,15 @@ import pandas as pd
 from aq_pipeline.domain.errors import UserError
 from aq_pipeline.domain.history import History, Target
 from aq_pipeline.domain.text import names_in
-from aq_pipeline.domain.time import local_hour, month_of
+from aq_pipeline.domain.time import local_hour
 from aq_pipeline.domain.variables import POLLUTANTS
 from aq_pipeline.ingestion.headings import read_heading
 from aq_pipeline.models.catalogue import families_for
 from aq_pipeline.settings import Settings
 from aq_pipeline.storage.lake import Lake
 from aq_pipeline.storage.tables import fingerprint
-from aq_pipeline.workflows.features import history_months, load_history, refresh_features
+from aq_pipeline.workflows.features import refresh_features
+from aq_pipeline.workflows.histories import history_months, load_history, months_read
 from aq_pipeline.workflows.observations import latest_observation, refresh_observations
 
 
@@ -74,12 +75,10 @@ class Snapshot:
 
 
 def _files(lake: Lake, as_of: pd.Timestamp) -> dict[str, str | None]:
-    first, last = history_months(lake, as_of)[0], month_of(as_of)
-    tables = (lake.table("features"), lake.table("guidance"))
     return {
-        f"{t.folder.name}/{month}": t.stamp(month)
-        for t in tables
-        for month in t.months(first, last)
+        f"{table.folder.name}/{month}": table.stamp(month)
+        for table, months in months_read(lake, as_of).items()
+        for month in months
     }
 
 
@@ -128,7 +127,7 @@ def require_snapshot(lake: Lake) -> Snapshot:
 
 @lru_cache(maxsize=1)
 def _history(lake: Lake, as_of: pd.Timestamp, files: str) -> History:
-    return load_history(lake, history_months(lake, as_of)[0], as_of)
+    return load_history(lake, as_of)
 
 
 def history_at(lake: Lake, as_of: pd.Timestamp) -> History:

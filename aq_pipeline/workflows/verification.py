@@ -37,7 +37,7 @@ def _references(
     runs, measured = lake.table("guidance"), trusted(grid).columns
     months = runs.months(month_of(grid.times[0]), month_of(grid.times[-1]))
     sites = tuple(map(lake.region.locate, grid.sites))
-    guidance, active = Guidance.from_table(runs.read_all(months)), np.ones(len(grid.times), bool)
+    guidance, active = Guidance.from_tables(map(runs.read, months)), np.ones(len(grid.times), bool)
     history = History(grid.times, sites, measured, measured, {}, guidance, active)
     references = {}
     for family in (PERSISTENCE, GUIDANCE):

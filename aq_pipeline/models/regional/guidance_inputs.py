@@ -4,11 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from aq_pipeline.domain.guidance import RUN_HOURS
 from aq_pipeline.domain.history import History
-from aq_pipeline.domain.series import mean_of_present
 from aq_pipeline.domain.variables import Array, to_model_scale
 
-_SMOOTHING_HOURS = np.array([-9, -6, -3, 0, 3, 6, 9])
+_STEPS = np.arange(RUN_HOURS + 2)
+# Sums every third hour within nine of each.
+_SMOOTHING = np.eye(len(_STEPS), dtype=np.float32)[
+    np.clip(_STEPS + np.arange(-9, 10, 3)[:, None], 0, _STEPS[-1])
+].sum(axis=0)
+_RUNS_AT_ONCE = 256
 
 
 def guidance_scales(history: History) -> dict[str, list[float]]:
@@ -21,10 +26,27 @@ def guidance_scales(history: History) -> dict[str, list[float]]:
     return scales
 
 
+def _channels(values: Array, scales: dict[str, list[float]]) -> Array:
+    scores = []
+    for index, (name, (mean, spread)) in enumerate(scales.items()):
+        if name == "wind_direction":
+            scores += [part(np.radians(values[..., index])) for part in (np.sin, np.cos)]
+        else:
+            scores.append((to_model_scale(name, values[..., index]) - mean) / spread)
+    standard = np.clip(np.stack(scores, axis=-1), -5, 5)
+    given = np.isfinite(standard)
+    standard[~given] = 0
+    smooth = (_SMOOTHING @ standard) / np.maximum(_SMOOTHING @ given.astype(np.float32), 1)
+    present = given.any(axis=-1, keepdims=True)
+    channels: Array = np.concatenate([standard, smooth * present, present], axis=-1)
+    return channels
+
+
 @dataclass(frozen=True)
 class GuidanceInputs:
     # Runs by hours after issue by channels: standard scores, their smoothed form, and a 1 where
-    # the run has values. The last hour is blank, to stand for any absence.
+    # the run has values. The last hour is blank, to stand for any absence. Half precision
+    # is finer than any forecast, and this is the largest array of a run.
     channels: Array
     # Hours by centres: the newest run, and its age.
     run: Array
@@ -43,26 +65,19 @@ class GuidanceInputs:
         found = [guidance.latest_runs(history.sites[centre].id, times) for centre in centres]
         run, age = (np.stack(part, axis=1) for part in zip(*found, strict=True))
         used, run = np.unique(run, return_inverse=True)
-        steps = np.arange(guidance.values.shape[1] + 1)
-        values = guidance.read(used[:, None], steps, list(scales))
-        scores = []
-        for index, (name, (mean, spread)) in enumerate(scales.items()):
-            if name == "wind_direction":
-                scores += [part(np.radians(values[..., index])) for part in (np.sin, np.cos)]
-            else:
-                scores.append((to_model_scale(name, values[..., index]) - mean) / spread)
-        standard = np.clip(np.stack(scores, axis=-1), -5, 5)
-        present = np.isfinite(standard).any(axis=-1, keepdims=True)
-        smooth = mean_of_present(
-            standard[:, np.clip(steps + _SMOOTHING_HOURS[:, None], 0, steps[-1])], 1
-        )
-        channels = np.nan_to_num(np.concatenate([standard, smooth, present], axis=-1)) * present
-        return cls(channels.astype(np.float32), run.reshape(age.shape), age, first_row)
+        width = 2 * (len(scales) + ("wind_direction" in scales)) + 1
+        channels = np.empty((len(used), len(_STEPS), width), np.float16)
+        for start in range(0, len(used), _RUNS_AT_ONCE):
+            some = slice(start, start + _RUNS_AT_ONCE)
+            channels[some] = _channels(
+                guidance.read(used[some, None], _STEPS, list(scales)), scales
+            )
+        return cls(channels, run.reshape(age.shape), age, first_row)
 
     def _read(self, row: Array, centre: Array, leads: Array) -> Array:
         row = np.maximum(row - self.first_row, 0)
         step = np.minimum(self.age[row, centre] + leads, self.channels.shape[1] - 1)
-        found: Array = self.channels[self.run[row, centre], step]
+        found: Array = self.channels[self.run[row, centre], step].astype(np.float32)
         return found
 
     def batch(self, row: Array, centre: Array, leads: Array) -> tuple[Array, Array]:
