@@ -8,7 +8,7 @@ import pandas as pd
 from aq_pipeline.domain.grid import Grid
 from aq_pipeline.domain.series import mean_of_present, rows_at
 from aq_pipeline.domain.time import day_of
-from aq_pipeline.domain.variables import POLLUTANTS, Array
+from aq_pipeline.domain.variables import POLLUTANTS, Array, holds_a_pollutant
 
 HOURS_FOR_A_DAY = 20
 HOURS_FOR_AN_8H_MEAN = 6
@@ -62,7 +62,5 @@ def daily_table(grid: Grid) -> pd.DataFrame:
         if name in grid.columns
     }
     keys = pd.MultiIndex.from_product([list(grid.sites), dates], names=["site", "date"])
-    measured = np.zeros(len(keys), bool)
-    for name in hours.keys() & set(POLLUTANTS):
-        measured |= np.isfinite(hours[name]).any(axis=-1)
+    measured = holds_a_pollutant(hours, (len(keys), 24)).any(axis=-1)
     return pd.DataFrame(daily_values(hours), index=keys)[measured].reset_index()

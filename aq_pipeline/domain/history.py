@@ -11,7 +11,7 @@ from aq_pipeline.domain.errors import UserError
 from aq_pipeline.domain.guidance import Guidance
 from aq_pipeline.domain.series import rows_at
 from aq_pipeline.domain.sites import Site
-from aq_pipeline.domain.variables import Array
+from aq_pipeline.domain.variables import Array, holds_a_pollutant
 
 
 @dataclass(frozen=True, order=True)
@@ -42,6 +42,11 @@ class History:
     @property
     def as_of(self) -> pd.Timestamp:
         return self.times[-1]
+
+    @property
+    def reported(self) -> Array:
+        """Hours by sites: whether any pollutant was measured."""
+        return holds_a_pollutant(self.measured, (len(self.times), len(self.sites)))
 
     @cached_property
     def columns(self) -> dict[str, int]:

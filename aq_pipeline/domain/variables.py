@@ -1,5 +1,6 @@
 """The catalogue of measured quantities: one name, unit and possible range for each."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
@@ -79,3 +80,10 @@ def from_model_scale(variable: str, values: Array, softness: float = 1) -> Array
     if spec.log_offset is not None:
         values = np.exp(np.minimum(values, 20)) - spec.log_offset * softness
     return np.clip(values, spec.lowest, spec.highest)
+
+
+def holds_a_pollutant(columns: Mapping[str, Array], shape: tuple[int, ...]) -> Array:
+    held = np.zeros(shape, bool)
+    for name in columns.keys() & set(POLLUTANTS):
+        held |= np.isfinite(columns[name])
+    return held

@@ -18,6 +18,7 @@ from aq_pipeline.domain.variables import (
     Array,
     Flag,
     flag_column,
+    holds_a_pollutant,
     to_model_scale,
 )
 from aq_pipeline.imputation.imputer import Imputer
@@ -67,14 +68,10 @@ def history_from_features(
     features: Grid, locate: Callable[[str], Site], guidance: Guidance
 ) -> History:
     """Starts at the first hour that holds a pollutant."""
-    started = np.zeros(len(features.times), bool)
-    for name in features.columns.keys() & set(POLLUTANTS):
-        started |= np.isfinite(features.columns[name]).any(axis=1)
+    started = holds_a_pollutant(features.columns, features.shape).any(axis=1)
     features = features.between(features.times[int(started.argmax())], features.times[-1])
     columns, measured = features.columns, trusted(features).columns
-    held = np.zeros(len(features.times), bool)
-    for name in measured.keys() & set(POLLUTANTS):
-        held |= np.isfinite(measured[name]).any(axis=1)
+    held = np.asarray(holds_a_pollutant(measured, features.shape).any(axis=1))
     return History(
         features.times,
         tuple(map(locate, features.sites)),

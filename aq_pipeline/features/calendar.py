@@ -52,8 +52,8 @@ def clock_angle(times: pd.DatetimeIndex) -> Array:
     return np.asarray(times.hour * (2 * np.pi / 24), np.float32)
 
 
-def noon_sun(times: pd.DatetimeIndex, latitude: Array) -> Array:
+def noon_sun(day_of_year: Array, latitude: Array) -> Array:
     """The cosine of the noon sun's zenith angle: a season that autumn shares with spring."""
-    declination = -0.409 * np.cos(2 * np.pi * (times.day_of_year.to_numpy() + 10) / 365.25)
+    declination = -0.409 * np.cos(2 * np.pi * (day_of_year + 10) / 365.25)
     height: Array = np.cos(np.radians(latitude) - declination)
     return height

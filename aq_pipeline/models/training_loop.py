@@ -47,6 +47,17 @@ def repeatable(seed: int) -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
+@contextmanager
+def quick_products() -> Iterator[None]:
+    """A CPU that has bfloat16 multiplies matrices in it. Sums and weights stay in float32."""
+    before = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("medium")
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision(before)
+
+
 def weights_of(network: nn.Module, prefix: str = "") -> dict[str, Array]:
     return {
         prefix + name: tensor.cpu().numpy().copy() for name, tensor in network.state_dict().items()

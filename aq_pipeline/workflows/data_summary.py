@@ -2,12 +2,11 @@
 
 from collections import Counter
 
-import numpy as np
 import pandas as pd
 
 from aq_pipeline.domain.daily import daily_table
 from aq_pipeline.domain.time import month_of, shift_month
-from aq_pipeline.domain.variables import POLLUTANTS
+from aq_pipeline.domain.variables import holds_a_pollutant
 from aq_pipeline.features.builder import trusted
 from aq_pipeline.reporting.pages.report_page import DataSummary
 from aq_pipeline.storage.lake import Lake
@@ -21,9 +20,7 @@ def summarise_data(lake: Lake, as_of: pd.Timestamp) -> DataSummary:
     months = observations.months(shift_month(last, 1 - MONTHS), last) or [last]
     grid = observations.grid(months[0], last, lake.site_ids())
     grid = grid.between(grid.times[0], as_of)
-    held = np.zeros(grid.shape, bool)
-    for name in grid.columns.keys() & set(POLLUTANTS):
-        held |= np.isfinite(grid.columns[name])
+    held = holds_a_pollutant(grid.columns, grid.shape)
     by_month = pd.DataFrame(held, columns=list(grid.sites)).groupby(grid.times.strftime("%Y-%m"))
     flagged: dict[str, Counter[str]] = {}
     for month in months:

@@ -34,7 +34,7 @@ class Explained:
 
 def explanation_of(model: Explainable, history: History, lead: int, issues: int) -> Explanation:
     """At issues spread over the hours that hold measurements; the last is the latest hour."""
-    held = np.logical_or.reduce([np.isfinite(v).any(axis=1) for v in history.measured.values()])
+    held = np.asarray(history.reported.any(axis=1))
     rows = np.append(np.flatnonzero(held), len(held) - 1)
     spread = np.linspace(0, len(rows) - 1, issues).astype(int)
     return model.explain(history, np.unique(rows[spread]), lead)

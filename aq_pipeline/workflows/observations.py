@@ -10,7 +10,7 @@ from aq_pipeline.domain.errors import UserError
 from aq_pipeline.domain.grid import Grid
 from aq_pipeline.domain.sites import station_sites
 from aq_pipeline.domain.time import DAY, hours_between, hours_of_months, shift_month
-from aq_pipeline.domain.variables import POLLUTANTS, Flag
+from aq_pipeline.domain.variables import Flag, holds_a_pollutant
 from aq_pipeline.ingestion.quality import check_and_average, site_of
 from aq_pipeline.ingestion.readings import Kind
 from aq_pipeline.storage.lake import Lake
@@ -33,9 +33,7 @@ def _count_flags(flags: Grid) -> dict[str, dict[str, int]]:
 
 def _coverage(observed: Grid) -> dict[str, tuple[int, str]]:
     """For each site with pollutant values: the hours that hold one, and the last of them."""
-    held = np.zeros(observed.shape, bool)
-    for name in observed.columns.keys() & set(POLLUTANTS):
-        held |= ~np.isnan(observed.columns[name])
+    held = holds_a_pollutant(observed.columns, observed.shape)
     last = observed.times[len(held) - 1 - held[::-1].argmax(axis=0)]
     sites = zip(observed.sites, held.sum(axis=0), last, strict=True)
     return {site: (int(hours), stamp.isoformat()) for site, hours, stamp in sites if hours}

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
 
 from aq_pipeline.domain.history import History
 from aq_pipeline.domain.series import rows_at, same_hour_rows, trailing_mean
@@ -18,7 +19,7 @@ from aq_pipeline.features.calendar import calendar_inputs, clock_angle, noon_sun
 from aq_pipeline.features.city_inputs import INPUT_WEATHER, weather_anomaly, wind_components
 from aq_pipeline.models.regional.guidance_inputs import GuidanceInputs
 from aq_pipeline.models.regional.season import drift
-from aq_pipeline.models.regional.surroundings import EMPTINESS, NEAR_POINTS, POINTS, ring_weights
+from aq_pipeline.models.regional.surroundings import EMPTINESS, NEAR_POINTS, ring_weights
 
 # The furthest that an input looks back: yesterday's weather against the week before it.
 PAST_HOURS = 8 * 24
@@ -26,6 +27,8 @@ PAST_HOURS = 8 * 24
 TYPICAL_LEVEL = np.array([3.5, 4.1, 2.3, 3.2, -0.15, 4.4], np.float32)
 DEFAULT_LATITUDE = 35.0
 
+_OWN_HOURS = 6 * 24
+_MEAN_OF_DAY = np.full(24, 1 / 24, np.float32)
 _VIEWS = ("now", "change_1h", "change_4h", "mean_24h", "level", "change_12h", "mean_day_before")
 _NEAR = {
     "pm25": _VIEWS[:5], "pm10": _VIEWS[:3], "so2": ("now",), "no2": _VIEWS[:3],
@@ -41,13 +44,13 @@ _FAR = {
 
 
 def _channels(views: dict[str, tuple[str, ...]]) -> Array:
-    return np.array(
-        [
-            _VIEWS.index(view) * len(POLLUTANTS) + POLLUTANTS.index(p)
-            for p in views
-            for view in views[p]
-        ]
-    )
+    """Positions among all the views, and last that of the mark of a site that is reporting."""
+    chosen = [
+        _VIEWS.index(view) * len(POLLUTANTS) + POLLUTANTS.index(p)
+        for p in views
+        for view in views[p]
+    ]
+    return np.array([*chosen, len(_VIEWS) * len(POLLUTANTS)])
 
 
 _NEAR_CHANNELS, _FAR_CHANNELS = _channels(_NEAR), _channels(_FAR)
@@ -72,24 +75,33 @@ class Batch:
 
 def _stacked(arrays: dict[str, Array], shape: tuple[int, int]) -> Array:
     absent = np.full(shape, np.nan, np.float32)
-    return np.stack([arrays.get(name, absent) for name in POLLUTANTS], axis=-1)
+    return np.stack([arrays.get(name, absent) for name in POLLUTANTS], axis=1)
 
 
 def _long_normal(history: History, first_row: int, spans: int) -> Array:
     """The mean of `spans` consecutive normals, from `first_row` on."""
     rows = np.arange(first_row, len(history.times))
-    total = np.zeros((len(rows), len(history.sites), len(POLLUTANTS)), np.float32)
+    total = np.zeros((len(rows), len(POLLUTANTS), len(history.sites)), np.float32)
     for name, normal in history.normal.items():
         latest = normal[first_row:]
         earlier = [rows_at(normal, rows - span * NORMAL_DAYS * 24) for span in range(1, spans)]
         parts = [latest, *(np.where(np.isnan(each), latest, each) for each in earlier)]
-        total[..., POLLUTANTS.index(name)] = np.mean(parts, axis=0)
-    total[..., [name not in history.normal for name in POLLUTANTS]] = np.nan
+        total[:, POLLUTANTS.index(name)] = np.mean(parts, axis=0)
+    total[:, [name not in history.normal for name in POLLUTANTS]] = np.nan
     return total
 
 
+def _windows(cube: Array, centres: Array, hours: int) -> Array:
+    """Hours by centres by pollutants by the last `hours`, each of them in one piece of memory."""
+    by_centre = np.pad(cube.T[centres], ((0, 0), (0, 0), (hours - 1, 0)), mode="edge")
+    return sliding_window_view(np.ascontiguousarray(by_centre), hours, axis=2).transpose(2, 0, 1, 3)
+
+
 class Inputs:
-    """Rows are those of the history. Only the hours from `first_row`'s past on are prepared."""
+    """Rows are those of the history. Only the hours from `first_row`'s past on are prepared.
+
+    The cubes are hours by pollutants by sites.
+    """
 
     def __init__(
         self,
@@ -107,26 +119,28 @@ class Inputs:
         shape = (len(times), len(history.sites))
         filled = {name: values[self.start :] for name, values in history.filled.items()}
         normal = _long_normal(history, self.start, normal_spans)
-        normal += drift(times, season_slopes, normal_spans * NORMAL_DAYS)
+        normal += drift(times, season_slopes, normal_spans * NORMAL_DAYS).mT
         anomaly = _stacked(
             {p: to_model_scale(p, filled[p]) for p in POLLUTANTS if p in filled}, shape
         )
         anomaly -= normal
-        self.reporting = np.isfinite(anomaly).any(axis=-1).astype(np.float32)
+        self.reporting = np.isfinite(anomaly).any(axis=1, keepdims=True).astype(np.float32)
         self.anomaly = np.nan_to_num(anomaly, copy=False)
-        self.normal = np.where(np.isnan(normal), TYPICAL_LEVEL, normal)
+        np.copyto(normal, TYPICAL_LEVEL[:, None], where=np.isnan(normal))
         self.day_mean, self.level = (
-            np.stack([trailing_mean(cube[..., p], 24) for p in range(len(POLLUTANTS))], axis=-1)
-            for cube in (self.anomaly, self.normal)
+            np.stack([trailing_mean(cube[:, p], 24) for p in range(len(POLLUTANTS))], axis=1)
+            for cube in (self.anomaly, normal)
         )
-        self.weights = ring_weights(history.sites, centres)
+        self.past = _windows(self.anomaly, centres, _OWN_HOURS)
+        self.normal = _windows(normal, centres, 24)
+        self.weights = np.split(ring_weights(history.sites, centres), [NEAR_POINTS], axis=1)
         self.weather = (
             self._weather(filled, shape)
             if uses_weather
             else np.empty((*shape, 0), np.float32)[:, centres]
         )
 
-        self.times = times
+        self.day_of_year = times.day_of_year.to_numpy()
         ahead = pd.DatetimeIndex(
             times.append(hours_between(times[-1], times[-1] + HORIZON * HOUR)[1:])
         )
@@ -161,41 +175,41 @@ class Inputs:
             (now - back(self.anomaly, 1)) * 3,
             (now - back(self.anomaly, 4)) * 1.5,
             self.day_mean[rows],
-            self.level[rows] - TYPICAL_LEVEL,
+            self.level[rows] - TYPICAL_LEVEL[:, None],
             now - back(self.anomaly, 12),
             back(self.day_mean, 24),
         ]
-        reporting = np.asarray(self.reporting)[rows, :, None]
-        channels = np.concatenate(views, axis=-1) * reporting
+        reporting = np.asarray(self.reporting)[rows]
+        channels = np.concatenate([*views, reporting], axis=1)
+        channels *= reporting
         parts = []
-        for points, chosen in (
-            (slice(NEAR_POINTS), _NEAR_CHANNELS),
-            (slice(NEAR_POINTS, POINTS), _FAR_CHANNELS),
-        ):
-            weights = self.weights[:, points][centre].reshape(len(rows), -1, len(reporting[0]))
-            means = (weights @ channels.take(chosen, axis=-1)) / (weights @ reporting + EMPTINESS)
-            parts.append(means.reshape(centre.size, -1))
+        for weights, chosen in zip(self.weights, (_NEAR_CHANNELS, _FAR_CHANNELS), strict=True):
+            # An hour at a time, so that its weights stay in the processor's cache.
+            sums = np.stack(
+                [
+                    weights[sites].reshape(-1, weights.shape[2]) @ hour[chosen].T
+                    for sites, hour in zip(centre, channels, strict=True)
+                ]
+            )
+            parts.append((sums[..., :-1] / (sums[..., -1:] + EMPTINESS)).reshape(centre.size, -1))
         return np.concatenate(parts, axis=-1)
 
-    def _own(self, row: Array, centre: Array, past: Array, normal: Array) -> Array:
-        """`past` and `normal` are rows by hours (newest first) by pollutants."""
-        site = self.centres[centre]
-        level = self.level[row, site]
+    def _own(self, row: Array, centre: Array, past: Array, days: Array, normal: Array) -> Array:
+        """`past`, `days` and `normal` are rows by hours or days (newest first) by pollutants."""
+        level = self.level[row, :, self.centres[centre]]
         series = [
             past[:, :1],
             (past[:, :4] - past[:, 1:5]) * 3,
             past[:, [6, 9, 12, 18, 23]],
             (past[:, [23, 21]] - past[:, [24]]) * 2,
-            np.stack(
-                [past[:, a:b].mean(axis=1) for a, b in ((0, 24), (24, 48), (0, 72), (0, 144))], 1
-            ),
+            np.stack([days[:, 0], days[:, 1], days[:, :3].mean(axis=1), days.mean(axis=1)], 1),
             np.stack(
                 [normal[:, 0] - level, (normal[:, 23] - normal[:, 0]) * 3, level - TYPICAL_LEVEL], 1
             ),
             np.abs(normal - level[:, None]).mean(axis=1, keepdims=True),
         ]
         harmonics = self.clock[row, None] * np.arange(1, 4)
-        sun = (noon_sun(self.times[row], self.latitude[centre])[:, None] - 0.8) * 4
+        sun = (noon_sun(self.day_of_year[row], self.latitude[centre])[:, None] - 0.8) * 4
         fixed = [np.cos(harmonics), np.sin(harmonics), sun, self.position[centre]]
         return np.concatenate(
             [np.concatenate(series, 1).reshape(len(row), -1), *fixed], 1, dtype=np.float32
@@ -205,29 +219,28 @@ class Inputs:
         """`centre` is issues by sites, as positions in `centres`."""
         rows = issue_rows - self.start
         row, flat = rows.repeat(centre.shape[1]), centre.ravel()
-        site = self.centres[flat, None]
-        hours_back = np.maximum(row[:, None] - np.arange(144), 0)
-        past, normal = self.anomaly[hours_back, site], self.normal[hours_back[:, :24], site]
+        past, normal = self.past[row, flat], self.normal[row, flat]
+        by_day = past.reshape(len(row), len(POLLUTANTS), -1, 24)
+        days = by_day @ _MEAN_OF_DAY
+        five_days = by_day[:, :, 1:].mean(axis=2) - days[..., 1:].mean(axis=2, keepdims=True)
 
         same_hour = same_hour_rows(np.array(23), leads)
-        by_day = past.reshape(len(row), 6, 24, -1)[:, :5, ::-1].transpose(0, 3, 1, 2)
-        by_day = by_day - by_day.mean(axis=-1, keepdims=True)
-        normal_ahead = normal[:, ::-1].transpose(0, 2, 1)[..., same_hour]
+        normal_ahead = normal[..., same_hour]
         angle = self.clock[row[:, None] + leads][:, None]
         shapes = np.broadcast_arrays(
             np.float32(1),
-            past[:, 0, :, None],
-            normal_ahead - normal.mean(axis=1)[..., None],
-            by_day[:, :, 0][..., same_hour],
-            by_day.mean(axis=2)[..., same_hour],
+            past[..., -1:],
+            normal_ahead - normal.mean(axis=2, keepdims=True),
+            by_day[:, :, -1][..., same_hour] - days[..., -1:],
+            five_days[..., same_hour],
             np.cos(angle), np.sin(angle), np.cos(2 * angle) / 2, np.sin(2 * angle) / 2,
         )  # fmt: skip
         # Fireworks in the issue hour are already in the anomaly, and fade with it.
         calendar = (
             self.calendar[row[:, None] + leads]
-            - self.calendar[row, None] * np.exp(-leads / 6)[:, None]
+            - self.calendar[row, None] * np.exp(-leads / 6, dtype=np.float32)[:, None]
         )
-        weather = self.weather[hours_back[:, :25], flat[:, None]]
+        weather = self.weather[np.maximum(row[:, None] - np.arange(25), 0), flat[:, None]]
         weather_views = [
             weather[:, 0],
             weather[:, 0] - weather[:, 3],
@@ -237,13 +250,13 @@ class Inputs:
         ]
         summary, guidance = self.guidance.batch(row + self.start, flat, leads)
         return Batch(
-            self._own(row, flat, past, normal),
+            self._own(row, flat, *(each[..., ::-1].mT for each in (past, days, normal))),
             self._around(rows, centre),
             np.concatenate(weather_views, axis=-1),
             summary,
             normal_ahead,
             np.stack(shapes, axis=2),
-            calendar.astype(np.float32),
+            calendar,
             guidance,
             leads,
         )

@@ -13,7 +13,12 @@ from aq_pipeline.domain.errors import TooLittleDataError
 from aq_pipeline.domain.forecaster import LEADS, Forecaster, Learnt
 from aq_pipeline.domain.history import History, Target
 from aq_pipeline.domain.time import HORIZON
-from aq_pipeline.domain.variables import POLLUTANTS, Array, from_model_scale, to_model_scale
+from aq_pipeline.domain.variables import (
+    POLLUTANTS,
+    Array,
+    from_model_scale,
+    to_model_scale,
+)
 from aq_pipeline.features.city_inputs import INPUT_WEATHER
 from aq_pipeline.models.regional.guidance_inputs import GuidanceInputs, guidance_scales
 from aq_pipeline.models.regional.inputs import Inputs
@@ -23,6 +28,7 @@ from aq_pipeline.models.training_loop import (
     Schedule,
     load_weights,
     optimise,
+    quick_products,
     repeatable,
     training_device,
     weights_of,
@@ -62,8 +68,7 @@ class _Examples:
     """Draws hours at random, and for each a few of the sites that measured something in it."""
 
     def __init__(self, history: History) -> None:
-        self.measured = {p: history.measured[p] for p in POLLUTANTS if p in history.measured}
-        usable = np.logical_or.reduce([np.isfinite(values) for values in self.measured.values()])
+        usable = history.reported
         recent = np.cumsum(usable.sum(axis=1)[::-1])[::-1] <= MAX_SITE_HOURS
         self.rows = np.flatnonzero(usable.any(axis=1) & recent)[:-1]
         if len(self.rows) < MIN_HOURS:
@@ -71,6 +76,13 @@ class _Examples:
         self.centres = np.flatnonzero(usable[self.rows].any(axis=0))
         self.usable = usable[:, self.centres]
         self.count = int(self.usable[self.rows].sum())
+        # Centres by hours by pollutants, with blank hours for the leads that pass the end.
+        shape = (len(self.centres), len(usable) + HORIZON, len(POLLUTANTS))
+        self.logs = np.full(shape, np.nan, np.float32)
+        for index, name in enumerate(POLLUTANTS):
+            if name in history.measured:
+                logs = to_model_scale(name, history.measured[name][:, self.centres])
+                self.logs[:, :-HORIZON, index] = logs.T
 
     def draw(self, random: np.random.Generator) -> tuple[Array, Array, Array]:
         sites = min(SITES_PER_HOUR, len(self.centres))
@@ -80,15 +92,9 @@ class _Examples:
         return rows, centre, random.integers(_LEAD_EDGES[:-1], _LEAD_EDGES[1:])
 
     def outcomes(self, rows: Array, centre: Array, leads: Array) -> Array:
-        valid = rows.repeat(centre.shape[1])[:, None] + leads
-        known = (valid < len(self.usable)) & self.usable[rows[:, None], centre].reshape(-1, 1)
-        outcomes = np.full((len(valid), len(POLLUTANTS), len(leads)), np.nan, np.float32)
-        for name, values in self.measured.items():
-            found = values[np.where(known, valid, 0), self.centres[centre].reshape(-1, 1)]
-            outcomes[:, POLLUTANTS.index(name)] = np.where(
-                known, to_model_scale(name, found), np.nan
-            )
-        return outcomes
+        outcomes: Array = self.logs[centre[..., None], rows[:, None, None] + leads]
+        outcomes[~self.usable[rows[:, None], centre]] = np.nan
+        return outcomes.reshape(centre.size, len(leads), -1).mT
 
 
 def _plan(
@@ -125,7 +131,8 @@ def _train(
             network(inputs.batch(rows, centre, leads)), outcomes, weights.to(device)
         )
 
-    return optimise(network.to(device), batch_loss, schedule)["loss"]
+    with quick_products():
+        return optimise(network.to(device), batch_loss, schedule)["loss"]
 
 
 class Regional(Forecaster):
