@@ -8,10 +8,10 @@ from aq_pipeline.domain.time import LEAD_BANDS
 from aq_pipeline.evaluation.selection import choose_champions
 from aq_pipeline.models.record import record_rows
 from aq_pipeline.storage.lake import Lake
-from aq_pipeline.workflows.histories import Budget
+from aq_pipeline.workflows.histories import Budget, fresh_history
 from aq_pipeline.workflows.snapshot import Request, current_snapshot, history_at
 from aq_pipeline_tests.lakes import TODAY, latest_facts
-from aq_pipeline_tests.samples import history_of, simulated, tidy
+from aq_pipeline_tests.samples import at, history_of, simulated, tidy
 
 HISTORY = history_of(simulated(170, gaps=0))
 ROWS = record_rows(HISTORY)
@@ -86,3 +86,19 @@ def test_a_run_reads_a_bounded_share_of_an_old_lake(aq, monkeypatch):
     aq("ingest", "in.csv", "--region", "data")
     snapshot = current_snapshot(Lake.open("lake"), Request(), workers=1)
     assert list(snapshot.files) == [f"features/2024-{month:02}" for month in (8, 9, 10, 11)]
+
+
+def test_guidance_is_bounded_too_but_a_backtest_keeps_all_since_its_fit(aq, monkeypatch):
+    monkeypatch.setattr("aq_pipeline.workflows.histories.GUIDANCE", Budget(4, 2))
+    table = tidy(200)
+    table.to_csv("in.csv", index=False)
+    table.assign(issued_at=table["time"].dt.floor("D")).to_csv("runs.csv", index=False)
+    aq("ingest", "in.csv", "runs.csv", "--region", "data")
+
+    def first_run(trained_at):
+        history = fresh_history(Lake.open("lake"), table["time"].max(), 1, trained_at)
+        assert history.times[0] == table["time"].min()
+        return history.guidance.issued[0] * 1000
+
+    assert first_run(None) == at("2024-09-01").value
+    assert first_run(at("2024-08-15")) == at("2024-06-01").value

@@ -95,6 +95,16 @@ def test_sources_are_combined_as_they_stood_and_the_senior_one_goes_first():
     np.testing.assert_array_equal(found, [[np.nan, np.nan], [10, np.nan], [10, 5], [20, 5]])
 
 
+def test_months_of_guidance_join_as_if_they_were_one_table():
+    table = guidance_table(simulated())
+    later = table["issued_at"] >= at("2024-11-01")
+    months = [table[~later].drop(columns="pm25"), table[later].drop(columns="o3")]
+    joined, whole = Guidance.from_tables(months), Guidance.from_tables([pd.concat(months)])
+    np.testing.assert_array_equal(joined.values, whole.values)
+    assert {"pm25", "o3"} <= set(joined.available)
+    assert "pm25" not in joined.issued_by(at("2024-10-31")).available
+
+
 def test_daily_inputs_are_the_paper_s_29_and_know_only_earlier_days():
     dates = pd.date_range("2019-01-01", periods=9).delete(6)
     days = pd.DataFrame(

@@ -158,6 +158,14 @@ def test_a_weather_run_counts_from_its_arrival(fetched, services):
     assert not Path("lake/readings").exists()
 
 
+def test_a_late_weather_run_counts_from_after_it_was_last_missed(fetched, services):
+    services.missing_runs = {pd.Timestamp("2026-05-20", tz="UTC")}
+    fetched("open-meteo")
+    services.missing_runs, services.now = set(), NOW + 3 * HOUR
+    fetched("open-meteo")
+    assert guidance()["issued_at"].max() == at("2026-05-20 17:00")
+
+
 def test_a_stitched_series_is_not_taken_for_a_run(fetched, services):
     query = {"forecast_days": 8, "hourly": ",".join(["temperature_2m"]), "latitude": "1,2"}
     services.faults["open_meteo"] = [services._places(query, at("2026-05-01"))] * 4

@@ -1,3 +1,4 @@
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -7,10 +8,12 @@ import torch
 from sklearn.ensemble import RandomForestRegressor
 
 from aq_pipeline.domain.forecaster import LEADS, Q10, Q90, VALUE
+from aq_pipeline.domain.grid import microseconds
 from aq_pipeline.domain.history import Target
 from aq_pipeline.domain.sites import cities
 from aq_pipeline.features.calendar import calendar_inputs, lunar_new_year
 from aq_pipeline.models.classical import RandomForestModel
+from aq_pipeline.models.regional.guidance_inputs import GuidanceInputs, guidance_scales
 from aq_pipeline.models.regional.model import Regional
 from aq_pipeline.models.regional.network import pinball_loss
 from aq_pipeline.models.regional.surroundings import NEAR_RINGS, ring_weights
@@ -88,6 +91,23 @@ def test_regional_learns_from_guidance_and_does_without_it_at_issue():
     guided, unguided = (day_ahead_mae(model, each, 1500) for each in (history, history_of(grid)))
     assert guided < 0.8 * unguided
     assert unguided < 1.1 * day_ahead_mae(persistence, history, 1500)
+
+
+def test_regional_prepares_guidance_in_little_more_than_its_own_size():
+    history = history_of(simulated(), guidance_table(simulated()))
+    runs = history.guidance
+    hourly = replace(
+        runs,
+        sites=np.tile(runs.sites[:3], len(history.times)),
+        issued=microseconds(history.times).repeat(3),
+        values=np.resize(runs.values, (3 * len(history.times), *runs.values.shape[1:])),
+    )
+    scales = guidance_scales(history)
+    tracemalloc.start()
+    GuidanceInputs.prepare(replace(history, guidance=hourly), 0, np.arange(3), scales)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3 * hourly.values.nbytes
 
 
 def test_regional_works_for_one_unplaced_site_with_one_pollutant():

@@ -85,13 +85,15 @@ class _Fetch:
     def order(self, client: Client, source: str) -> Order:
         lake, sites = self.lake, self.lake.site_ids()
         stations = station_sites() | lake.region.station_sites()
+        states = self.files.get(source, {})
         return Order(
             client,
             [lake.region.locate(site) for site in sites],
             {code for code, site in stations.items() if site in sites},
             pd.Timestamp(lake.read(_CHOSEN)["since"]),
             self.now,
-            {name for name, state in self.files.get(source, {}).items() if state == _DONE},
+            {name for name, state in states.items() if state == _DONE},
+            {name: pd.Timestamp(state) for name, state in states.items() if state != _DONE},
             self.allowance,
         )
 

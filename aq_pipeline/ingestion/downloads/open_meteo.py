@@ -6,7 +6,7 @@ Its reanalysis and its past days are stitched from later runs, so neither is eve
 import json
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import pandas as pd
@@ -104,7 +104,11 @@ def _files(order: Order, forecast: _Forecast, run: pd.Timestamp) -> Iterator[Wan
         sites = placed[start : start + SITES_PER_CALL]
         # Another region needs its own files.
         name = f"{forecast.source}_{run:%Y-%m-%dT%H}_{zlib.crc32(repr(sites).encode()):08x}.csv"
-        yield Wanted(name, forecast.issued_at, partial(_get, order, forecast, sites))
+        due = arrived = forecast.issued_at
+        # A late run must not seem to have been there for the issues that lacked it.
+        if (lacked := order.lacked.get(name)) and due <= lacked < due + DAY:
+            arrived = lacked.tz_convert("UTC").floor("h") + HOUR
+        yield Wanted(name, due, partial(_get, order, replace(forecast, issued_at=arrived), sites))
 
 
 def weather_wanted(order: Order) -> Iterator[Wanted]:

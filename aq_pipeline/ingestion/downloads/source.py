@@ -1,6 +1,6 @@
 """What a source is asked for, and what it offers."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -23,6 +23,9 @@ class Order:
     now: pd.Timestamp
     # The names of this source's files that are complete.
     done: Collection[str]
+    # For the others that were asked for, when the service last lacked them.
+    lacked: Mapping[str, pd.Timestamp]
+
     allowance: Allowance
 
 

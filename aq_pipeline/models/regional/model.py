@@ -88,6 +88,7 @@ class _Examples:
         sites = min(SITES_PER_HOUR, len(self.centres))
         rows = random.choice(self.rows, BATCH_ROWS // sites)
         priority = random.random((len(rows), len(self.centres))) - self.usable[rows]
+
         centre = np.argpartition(priority, sites - 1, axis=1)[:, :sites]
         return rows, centre, random.integers(_LEAD_EDGES[:-1], _LEAD_EDGES[1:])
 
