@@ -41,6 +41,8 @@ SPELLINGS = {
     "decimal commas": CLEAN.replace(",", ";").replace(".", ",").replace("1250", "1.250"),
     "thousands": CLEAN.replace("1250.5", '"1,250.5"'),
     "titles and blanks": "Hourly data, January\n\n" + CLEAN.replace("\n", "\r\n") + ",,,\n",
+    "rows of marks for missing": CLEAN.replace("co\n", "co\n-,-,-,-\nNA,NA,NA,NA\n") + "—,,,\n" * 4,
+    "no-break spaces": CLEAN.replace(" ", "T").replace(",,", ",NA,").replace(",", "\xa0"),
     "day first": CLEAN.replace("2024-01-13", "13/01/2024"),
     "month first": CLEAN.replace("2024-01-13", "1/13/2024").replace(":00,", ":00 AM,"),
     "utc": CLEAN.replace(" 08:00", "T00:00Z").replace(" 09:00", "T01:00:00+00:00"),
@@ -112,6 +114,11 @@ def test_bad_rows_are_named_and_the_rest_load(aq, exported):
 
 def test_one_column_s_decimal_commas_settle_another_s_points(ingested):
     assert ingested("site;time;pm10;co\na;2024-01-01 01:00;1.250;0,7\n")["pm10"][0] == 1250
+
+
+def test_decimal_commas_settle_a_wind_direction_too(ingested):
+    table = ingested("site;time;co;wind_direction\na;2024-01-01 01:00;0,7;162,500\n")
+    assert table["wind_direction"][0] == 162.5
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "gbk"])

@@ -1,4 +1,4 @@
-"""Times the other commands, and jobs launched from Dagster's UI, in a lake that has had a run.
+"""Times the pages, the other commands and launches from the UI, in a lake that has had a run.
 
     python -m benchmarks.commands LAKE
 
@@ -17,8 +17,11 @@ from dagster_graphql import DagsterGraphQLClient
 
 from aq_pipeline.domain.time import DAY
 from aq_pipeline.orchestration.partitions import city_targets
+from aq_pipeline.settings import Settings
 from aq_pipeline.storage.lake import Lake
 from aq_pipeline.storage.model_index import partition_key
+from aq_pipeline.workflows.bulletins import issue_bulletin
+from aq_pipeline.workflows.reports import write_report
 from aq_pipeline.workflows.snapshot import require_snapshot
 from benchmarks.scale import AQ, timed
 
@@ -39,6 +42,19 @@ def commands(lake, as_of, out):
     aq("backtest, ridge", "backtest", *period, "--models", "ridge")
     aq("backfill a month, ridge", "backfill", "--from", month, "--to", month, "--models", "ridge")
     aq("prune", "prune")
+
+
+def pages(lake):
+    snapshot = require_snapshot(lake)
+    for page, write in (
+        ("bulletin", lambda: issue_bulletin(lake, snapshot.as_of, Settings().warning_rules)),
+        ("report", lambda: write_report(lake, snapshot, snapshot.as_of)),
+    ):
+        started = time.perf_counter()
+        write()
+        seconds = time.perf_counter() - started
+        newest = max(lake.root.glob("reports/*/*.html"), key=os.path.getmtime)
+        print(f"{page + ' page':<32}{seconds:7.1f} s{newest.stat().st_size / 1e6:7.1f} MB")
 
 
 def from_the_ui(lake, as_of):
@@ -75,6 +91,7 @@ def is_up():
 def main():
     lake = Lake.open(sys.argv[1])
     as_of = require_snapshot(lake).as_of
+    pages(lake)
     with tempfile.TemporaryDirectory() as out:
         commands(lake, as_of, Path(out))
     started = time.perf_counter()

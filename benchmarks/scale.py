@@ -26,7 +26,7 @@ from benchmarks.made_up_runs import made_up_runs
 AQ = Path(sys.executable).with_name("aq")
 FILES = DATA / "cnemc-cities"
 LAST_DAY = "china_cities_20240224.csv"
-SAMPLED = ("linear-svr", "random-forest", "xgboost-smote", "lstm", "tstm", "tdgtn")
+SAMPLED = ("linear-svr", "random-forest", "extra-trees", "xgboost-smote", "lstm", "tstm", "tdgtn")
 
 
 def memory(process):

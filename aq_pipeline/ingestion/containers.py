@@ -35,6 +35,13 @@ def _known_headings(row: Sequence[str]) -> int:
     return sum(map(is_known, row[:40]))
 
 
+def _may_start_no_data(first_cells: pa.Array, headings: list[str]) -> Array:
+    """Marks the rows that may be blank, or the header again."""
+    short = first_cells.filter(pc.less(pc.utf8_length(first_cells), 8)).unique().to_pylist()
+    starts = pa.array([*filter(is_missing, short), *headings[:1]], pa.string())
+    return np.asarray(pc.is_in(first_cells, starts))
+
+
 def _sheet(name: str, rows: pa.ListArray, line_numbers: Array) -> Sheet:
     """Rows above the header are titles. A sheet with no header has blank headings."""
     header = next(
@@ -53,14 +60,14 @@ def _sheet(name: str, rows: pa.ListArray, line_numbers: Array) -> Sheet:
         rows, widths, line_numbers = (each[header + 1 :] for each in (rows, widths, line_numbers))
     width, faults = len(headings), {}
     kept = np.ones(len(rows), bool)
-    first_cells = pc.list_element(rows, 0).to_numpy(zero_copy_only=False)
-    suspect = (widths != width) | (first_cells == "") | (first_cells == (headings or [""])[0])
+    suspect = (widths != width) | _may_start_no_data(pc.list_element(rows, 0), headings)
     # A line of totals can only be among the last.
     suspect[-3:] = True
     for row in np.flatnonzero(suspect):
         cells = [cell.strip() for cell in rows[row].as_py()]
         is_footer = cells[0].lower().rstrip(":：") in _FOOTERS and row >= len(rows) - 3
-        if not any(cells) or cells[:width] == headings or cells[0].startswith("#") or is_footer:
+        is_blank = all(map(is_missing, cells))
+        if is_blank or cells[:width] == headings or cells[0].startswith("#") or is_footer:
             kept[row] = False
         elif len(cells) < width or any(cells[width:]):
             kept[row] = False
@@ -102,7 +109,7 @@ def _json_sheet(name: str, text: str) -> Sheet:
 
 
 def _text_sheet(member: Member) -> Sheet:
-    text = decode(member.content)
+    text = decode(member.content).replace("\N{NO-BREAK SPACE}", " ")
     if re.match(r"\s*\[\s*\{", text):
         return _json_sheet(member.name, text)
     # Excel's note of the separator is blanked, so that line numbers hold.

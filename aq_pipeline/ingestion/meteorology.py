@@ -3,7 +3,7 @@
 import numpy as np
 
 from aq_pipeline.domain.variables import Array
-from aq_pipeline.ingestion.cells import parse_number, plain
+from aq_pipeline.ingestion.cells import plain
 from aq_pipeline.ingestion.sheet import Sheet
 
 _COMPASS = "N NNE NE ENE E ESE SE SSE S SSW SW WSW W WNW NW NNW"
@@ -17,12 +17,13 @@ _BEARINGS = (
 
 def wind_direction(sheet: Sheet, column: str) -> Array:
     """Degrees, from degrees or compass points. Calm has no direction."""
+    texts, codes = sheet.distinct(column)
+    degrees = sheet.number_parser(texts)
 
     def parse(text: str) -> float:
         point = plain(text).upper().removesuffix("风").split(".")[0]
-        return _BEARINGS[point] if point in _BEARINGS else parse_number(text, None)
+        return _BEARINGS[point] if point in _BEARINGS else degrees(text)
 
-    texts, codes = sheet.distinct(column)
     return np.array(sheet.parse(texts, codes, parse, np.nan), dtype=float)[codes]
 
 

@@ -88,16 +88,20 @@ class Sheet:
     def _decimal_mark(self) -> str | None:
         return decimal_mark(self.cells.unique().to_pylist())
 
+    def number_parser(self, texts: Sequence[str]) -> Callable[[str], float]:
+        """For some of the sheet's texts, with the decimal mark that the whole sheet shows."""
+        mark = self._decimal_mark if _MAY_BE_GROUPED.search(" ".join(texts)) else "."
+        return lambda text: parse_number(text, mark)
+
     def number_block(self, rows: Array, positions: Array) -> Array:
         """The numbers in some rows and columns."""
         block = self.cells.take((rows[:, None] * len(self.headings) + positions).ravel())
         encoded = block.dictionary_encode()
         texts = encoded.dictionary.to_pylist()
-        mark = self._decimal_mark if _MAY_BE_GROUPED.search(" ".join(texts)) else "."
         codes = encoded.indices.to_numpy().reshape(len(rows), len(positions))
         # A view of these rows alone, which shares the faults.
         part = Sheet(self.name, [], block, self.line_numbers[rows], self.faults)
-        numbers = part.parse(texts, codes, lambda text: parse_number(text, mark), np.nan)
+        numbers = part.parse(texts, codes, self.number_parser(texts), np.nan)
         return np.asarray(np.array(numbers, dtype=float)[codes])
 
     def numbers(self, meaning: str) -> Array:
