@@ -12,8 +12,8 @@ WEATHER = {
 AIR = {"pm25": 40, "pm10": 80, "so2": 8, "no2": 30, "co": 0.7, "o3": 60}
 # Source, typical values, hours in a run, first arrival, and time between runs.
 SOURCES = (
-    ("ecmwf-ifs", WEATHER, 184, "2023-01-01 16:00", "24h"),
-    ("cams", AIR, 125, "2023-01-01 07:00", "12h"),
+    ("ecmwf-ifs", WEATHER, 184, "2022-01-01 16:00", "24h"),
+    ("cams", AIR, 125, "2022-01-01 07:00", "12h"),
 )
 LAST_DAY = pd.Timestamp("2024-02-24")
 

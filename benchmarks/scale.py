@@ -100,7 +100,8 @@ def two_days(name, region="2+26", earlier_years=0, models="ridge", guided=False)
 
 CASES = {
     "default": {"models": ""},
-    "guided": {"models": "", "guided": True},
+    # As much of both as a run ever reads.
+    "guided": {"models": "", "earlier_years": 1, "guided": True},
     "cheap": {},
     "national": {"region": "national"},
     "long": {"earlier_years": 11},

@@ -36,8 +36,8 @@ class Budget:
 
 # Two years of the national network.
 OBSERVATIONS = Budget(site_months=9000, least_months=3)
-# A month of guidance is ten times the size. This is two years of the 28 cities.
-GUIDANCE = Budget(site_months=700, least_months=6)
+# A month of guidance is ten times the size. This is a year and a half of the 28 cities.
+GUIDANCE = Budget(site_months=500, least_months=6)
 
 
 def history_months(lake: Lake, as_of: pd.Timestamp) -> list[str]:

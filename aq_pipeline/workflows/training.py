@@ -27,7 +27,7 @@ from aq_pipeline.storage.model_index import (
     model_name,
 )
 from aq_pipeline.storage.tables import fingerprint
-from aq_pipeline.workflows.progress import in_parallel
+from aq_pipeline.workflows.progress import in_parallel, release_workers
 from aq_pipeline.workflows.shared_weights import Pair, pairs_of, shared_weights
 from aq_pipeline.workflows.snapshot import Snapshot, history_at
 
@@ -155,6 +155,8 @@ def _train_family(
     pairs = pairs_of([family], [job.targets[0] for job in stale])
     continued = with_shared(continued, shared_weights(lake, snapshot, pairs, workers))
     history = history_at(lake, snapshot.as_of)
+    if CATALOGUE[family].pooled and workers > 1:
+        release_workers()
     fitted = in_parallel(partial(_timed_job, history), continued, f"Training {family}", workers)
     registered = []
     try:
