@@ -84,6 +84,9 @@ def main(first, last, models):
     result = run_backtest(
         lake, Request(models=models, pollutants=("pm25", "o3")), times[0].normalize(), times, 2
     )
+    # Apart, so that it is chosen among the default families, as it is for publishing.
+    published = Request(models=("champion",), pollutants=("pm25", "o3"))
+    result.forecasts.update(run_backtest(lake, published, times[0].normalize(), times, 2).forecasts)
     runs, observations = (
         lake.table(name).read_all().astype({"site": str}) for name in ("guidance", "observations")
     )
