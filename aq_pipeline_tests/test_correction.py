@@ -1,7 +1,5 @@
 """XGBoost-SMOTE, its explanations, and the daily classical models."""
 
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,7 +9,6 @@ from aq_pipeline.domain.forecaster import VALUE
 from aq_pipeline.domain.guidance import Guidance
 from aq_pipeline.domain.history import Target
 from aq_pipeline.domain.variables import to_model_scale
-from aq_pipeline.features.correction_inputs import CorrectionInputs
 from aq_pipeline.models.catalogue import CATALOGUE
 from aq_pipeline.models.correction import families, method
 from aq_pipeline.models.correction.method import Examples, Fitted, oversample, time_folds
@@ -82,20 +79,6 @@ def test_contributions_add_up_to_the_forecast(family, lead):
     )
     assert np.abs(explanation.contributions).sum() > 0.01
     assert not any("_" in plain_name(name) for name in explanation.names)
-
-
-def test_the_build_up_is_read_from_the_run_in_hand():
-    table = guidance_table(simulated())
-    hours = (table["time"] - table["time"].min()) / pd.Timedelta("1h")
-    table = table.assign(pressure=900 + hours / 8, wind_speed=3.0, wind_direction=0.0)
-    source = CorrectionInputs(history_of(simulated(), table), TARGET)
-    inputs = source.extended(np.array([500]), np.array([40]), 0.0)
-    assert inputs["guidance_pressure_change_24h"] == pytest.approx(3)
-    assert inputs["guidance_pressure_against_usual"] == pytest.approx((40 + 167.5) / 8, abs=0.01)
-    assert inputs["guidance_wind_from_north_day_before"] > 0
-    assert inputs["guidance_wind_from_east_day_before"] == pytest.approx(0)
-    for name in inputs:
-        assert not re.search("[a-z]{3}", plain_name(name, chinese=True))
 
 
 def test_sources_are_combined_as_they_stood_and_the_senior_one_goes_first():

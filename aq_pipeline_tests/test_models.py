@@ -13,11 +13,7 @@ from aq_pipeline.domain.history import Target
 from aq_pipeline.domain.sites import cities
 from aq_pipeline.features.calendar import calendar_inputs, lunar_new_year
 from aq_pipeline.models.classical import RandomForestModel
-from aq_pipeline.models.regional.guidance_inputs import (
-    MEMORY_HOURS,
-    GuidanceInputs,
-    guidance_scales,
-)
+from aq_pipeline.models.regional.guidance_inputs import GuidanceInputs, guidance_scales
 from aq_pipeline.models.regional.model import Regional
 from aq_pipeline.models.regional.network import pinball_loss
 from aq_pipeline.models.regional.surroundings import NEAR_RINGS, ring_weights
@@ -97,7 +93,7 @@ def test_regional_learns_from_guidance_and_does_without_it_at_issue():
     assert unguided < 1.1 * day_ahead_mae(persistence, history, 1500)
 
 
-def test_regional_prepares_guidance_in_a_small_multiple_of_its_size():
+def test_regional_prepares_guidance_in_little_more_than_its_own_size():
     history = history_of(simulated(), guidance_table(simulated()))
     runs = history.guidance
     hourly = replace(
@@ -108,21 +104,10 @@ def test_regional_prepares_guidance_in_a_small_multiple_of_its_size():
     )
     scales = guidance_scales(history)
     tracemalloc.start()
-    GuidanceInputs.prepare(replace(history, guidance=hourly), 0, np.arange(3), scales, MEMORY_HOURS)
+    GuidanceInputs.prepare(replace(history, guidance=hourly), 0, np.arange(3), scales)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 4 * hourly.values.nbytes
-
-
-def test_regional_is_fitted_afresh_with_memories_once_guidance_spans_the_seasons(monkeypatch):
-    monkeypatch.setattr("aq_pipeline.models.regional.guidance_inputs._MEMORIES_NEED_DAYS", 30)
-    history = history_of(simulated(), guidance_table(simulated()))
-    short = Regional.fit(history.until(history.times[-25]), [TARGET])
-    long = Regional.fit(history, [TARGET], short)
-    assert short.learnt.parameters["guidance_memories"] == []
-    assert long.learnt.parameters["guidance_memories"] == list(MEMORY_HOURS)
-    assert long.learnt.parameters["update_steps"] == 0
-    assert all(np.isfinite(m.predict(history, history.times[-1:])).all() for m in (short, long))
+    assert peak < 3 * hourly.values.nbytes
 
 
 def test_regional_works_for_one_unplaced_site_with_one_pollutant():

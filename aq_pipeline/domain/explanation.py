@@ -34,8 +34,6 @@ _PATTERNS = (
         r"数值模式近 \1 小时的误差",
     ),
     (r"_within_(\d+)h", r" averaged within \1 h", r"，前后 \1 小时平均"),
-    ("_day_before", ", mean of the 24 h before", "，此前 24 小时平均"),
-    ("_against_usual", " against its last two weeks", "，相对近两周"),
     (r"^guidance_", "forecast ", "数值预报 "),
     (r"^(east|north|west|south)", r"cities to the \1", r"\1侧城市"),
     (r"_change_(\d+)h", r", change over \1 h", r"，\1 小时变化"),

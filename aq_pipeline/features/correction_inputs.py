@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
 from aq_pipeline.domain.history import History, Target
 from aq_pipeline.domain.series import carry_forward, mean_of_present, trailing_mean
-from aq_pipeline.domain.variables import POLLUTANTS, Array, to_model_scale
+from aq_pipeline.domain.variables import Array, to_model_scale
 from aq_pipeline.features.city_inputs import FADING, CityInputs, wind_components
 
 _SMOOTHED = (
@@ -19,10 +19,6 @@ _SMOOTHED = (
     "precipitation",
     "boundary_layer_height",
 )
-_AGAINST_USUAL = ("temperature", "humidity", "pressure", "wind_speed", "boundary_layer_height")
-_WIND = ("wind_speed", "wind_direction")
-_USUAL_HOURS = 14 * 24
-_DAY_BEFORE = np.arange(-24, 1, 3)
 _RECENT = (
     "own_lag_0h",
     "own_lag_1h",
@@ -82,34 +78,6 @@ class CorrectionInputs:
         hour = (self.history.times.hour.to_numpy()[rows] + leads) % 24
         return paper_inputs(fields, hour) | {"has_guidance": guided}
 
-    def _means(self, rows: Array, leads: Array, offsets: Array, *names: str) -> dict[str, Array]:
-        """Over some hours about each valid one, for those of `names` that the guidance has."""
-        held = [name for name in names if name in self.history.guidance.variables]
-        means = mean_of_present(self.guidance(rows[:, None], leads[:, None] + offsets, *held), 1)
-        return {name: to_model_scale(name, mean) for name, mean in zip(held, means.T, strict=True)}
-
-    def _build_up(self, rows: Array, leads: Array) -> dict[str, Array]:
-        """What lets pollution gather or clear: the air's path, its past day, and a front."""
-        means, inputs = partial(self._means, rows, leads), {}
-        for span, offsets in (("within_4h", np.arange(-4, 5, 2)), ("day_before", _DAY_BEFORE)):
-            hours = rows[:, None], leads[:, None] + offsets
-            wind = wind_components(*np.moveaxis(self.guidance(*hours, *_WIND), -1, 0))
-            for side, part in zip(("east", "north"), wind, strict=True):
-                inputs[f"wind_from_{side}_{span}"] = mean_of_present(part, 1)
-        for name, mean in means(_DAY_BEFORE, "wind_speed", "humidity", "precipitation").items():
-            inputs[f"{name}_day_before"] = mean
-        now, before = (means(np.array([hour]), "pressure", "temperature") for hour in (0, -24))
-        inputs |= {f"{name}_change_24h": now[name] - before[name] for name in now}
-        every_hour = np.arange(len(self.history.times))
-        for name, mean in means(np.arange(-12, 13, 3), *POLLUTANTS, *_AGAINST_USUAL).items():
-            if name in POLLUTANTS and name != self.target.pollutant:
-                inputs[f"{name}_within_12h"] = mean
-            else:
-                said = self.guidance(every_hour, np.array(0), name)[:, 0]
-                usual = to_model_scale(name, trailing_mean(said, _USUAL_HOURS)[rows])
-                inputs[f"{name}_against_usual"] = mean - usual
-        return {f"guidance_{name}": values for name, values in inputs.items()}
-
     def extended(self, rows: Array, leads: Array, fallback: float) -> dict[str, Array]:
         """Beyond the paper: the latest observations, and the guidance's trend and recent error."""
         pollutant, history = self.target.pollutant, self.history
@@ -125,14 +93,13 @@ class CorrectionInputs:
             "same_hour_anomaly": self.city.own[same_hour],
         }
         if history.guidance.variables:
-            for hours in (4, 12):
-                means = self._means(
-                    rows, leads, np.arange(-hours, hours + 1, 2), pollutant, *_SMOOTHED
-                )
-                inputs |= {f"guidance_{name}_within_{hours}h": v for name, v in means.items()}
-            # Ozone is made on the day, and is forecast better without these.
-            if pollutant != "o3":
-                inputs |= self._build_up(rows, leads)
+            names = [name for name in (pollutant, *_SMOOTHED) if name in history.guidance.variables]
+            around = self.guidance(rows[:, None], leads[:, None] + np.arange(-12, 13, 2), *names)
+            for hours, near in ((4, around[:, 4:9]), (12, around)):
+                means = zip(names, mean_of_present(near, 1).T, strict=True)
+                inputs |= {
+                    f"guidance_{n}_within_{hours}h": to_model_scale(n, mean) for n, mean in means
+                }
             inputs |= {
                 f"guidance_error_{hours}h": self.guidance_error(hours)[rows] for hours in (24, 168)
             }

@@ -1,11 +1,9 @@
 """Numerical guidance for the regional network, as it stood at each issue time."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from aq_pipeline.domain.grid import MICROSECONDS_PER_HOUR
 from aq_pipeline.domain.guidance import RUN_HOURS
 from aq_pipeline.domain.history import History
 from aq_pipeline.domain.variables import Array, to_model_scale
@@ -15,11 +13,6 @@ _STEPS = np.arange(RUN_HOURS + 2)
 _SMOOTHING = np.eye(len(_STEPS), dtype=np.float32)[
     np.clip(_STEPS + np.arange(-9, 10, 3)[:, None], 0, _STEPS[-1])
 ].sum(axis=0)
-# Pollution builds up and clears over hours, so each hour also gets fading means of those before.
-MEMORY_HOURS = (8, 24)
-# With fewer seasons of guidance to learn from, they only overfit.
-_MEMORIES_NEED_DAYS = 300
-
 _RUNS_AT_ONCE = 256
 
 
@@ -33,16 +26,7 @@ def guidance_scales(history: History) -> dict[str, list[float]]:
     return scales
 
 
-def guidance_memories(history: History) -> list[int]:
-    days = np.unique(history.guidance.issued // (24 * MICROSECONDS_PER_HOUR))
-    return list(MEMORY_HOURS) if len(days) >= _MEMORIES_NEED_DAYS else []
-
-
-def _fading(hours: int) -> Array:
-    return np.asarray(np.tril(np.exp(-np.abs(_STEPS[:, None] - _STEPS) / hours)), np.float32)
-
-
-def _channels(values: Array, scales: dict[str, list[float]], filters: list[Array]) -> Array:
+def _channels(values: Array, scales: dict[str, list[float]]) -> Array:
     scores = []
     for index, (name, (mean, spread)) in enumerate(scales.items()):
         if name == "wind_direction":
@@ -52,15 +36,15 @@ def _channels(values: Array, scales: dict[str, list[float]], filters: list[Array
     standard = np.clip(np.stack(scores, axis=-1), -5, 5)
     given = np.isfinite(standard)
     standard[~given] = 0
-    present, counts = given.any(axis=-1, keepdims=True), given.astype(np.float32)
-    means = [(each @ standard) / np.maximum(each @ counts, 1e-6) * present for each in filters]
-    channels: Array = np.concatenate([standard, *means, present], axis=-1)
+    smooth = (_SMOOTHING @ standard) / np.maximum(_SMOOTHING @ given.astype(np.float32), 1)
+    present = given.any(axis=-1, keepdims=True)
+    channels: Array = np.concatenate([standard, smooth * present, present], axis=-1)
     return channels
 
 
 @dataclass(frozen=True)
 class GuidanceInputs:
-    # Runs by hours after issue by channels: standard scores, their means in time, and a 1 where
+    # Runs by hours after issue by channels: standard scores, their smoothed form, and a 1 where
     # the run has values. The last hour is blank, to stand for any absence. Half precision
     # is finer than any forecast, and this is the largest array of a run.
     channels: Array
@@ -71,12 +55,7 @@ class GuidanceInputs:
 
     @classmethod
     def prepare(
-        cls,
-        history: History,
-        first_row: int,
-        centres: Array,
-        scales: dict[str, list[float]],
-        memories: Sequence[int],
+        cls, history: History, first_row: int, centres: Array, scales: dict[str, list[float]]
     ) -> "GuidanceInputs":
         first_row = max(0, first_row - 24)
         times, guidance = history.times[first_row:], history.guidance
@@ -86,13 +65,12 @@ class GuidanceInputs:
         found = [guidance.latest_runs(history.sites[centre].id, times) for centre in centres]
         run, age = (np.stack(part, axis=1) for part in zip(*found, strict=True))
         used, run = np.unique(run, return_inverse=True)
-        filters = [_SMOOTHING, *map(_fading, memories)]
-        width = (1 + len(filters)) * (len(scales) + ("wind_direction" in scales)) + 1
+        width = 2 * (len(scales) + ("wind_direction" in scales)) + 1
         channels = np.empty((len(used), len(_STEPS), width), np.float16)
         for start in range(0, len(used), _RUNS_AT_ONCE):
             some = slice(start, start + _RUNS_AT_ONCE)
             channels[some] = _channels(
-                guidance.read(used[some, None], _STEPS, list(scales)), scales, filters
+                guidance.read(used[some, None], _STEPS, list(scales)), scales
             )
         return cls(channels, run.reshape(age.shape), age, first_row)
 

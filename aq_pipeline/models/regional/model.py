@@ -20,11 +20,7 @@ from aq_pipeline.domain.variables import (
     to_model_scale,
 )
 from aq_pipeline.features.city_inputs import INPUT_WEATHER
-from aq_pipeline.models.regional.guidance_inputs import (
-    GuidanceInputs,
-    guidance_memories,
-    guidance_scales,
-)
+from aq_pipeline.models.regional.guidance_inputs import GuidanceInputs, guidance_scales
 from aq_pipeline.models.regional.inputs import Inputs
 from aq_pipeline.models.regional.network import Network, Sizes, pinball_loss, typical_error
 from aq_pipeline.models.regional.season import fit_slopes
@@ -61,9 +57,7 @@ _LEAD_EDGES = np.array(
 
 def _inputs(history: History, first_row: int, centres: Array, spans: int, learnt: Learnt) -> Inputs:
     layout = learnt.parameters
-    guidance = GuidanceInputs.prepare(
-        history, first_row, centres, layout["guidance_scales"], layout.get("guidance_memories", [])
-    )
+    guidance = GuidanceInputs.prepare(history, first_row, centres, layout["guidance_scales"])
     # A site that is new since the fit takes the last column, which is zero.
     known = pd.Index(layout["sites"]).get_indexer(pd.Index(list(history.columns)))
     slopes = np.pad(learnt.arrays["season_slopes"], ((0, 0), (0, 1), (0, 0)))[:, known]
@@ -117,7 +111,6 @@ def _plan(
         before = previous.parameters
         same_inputs = before["uses_weather"] == layout["uses_weather"]
         same_inputs &= list(before["guidance_scales"]) == list(layout["guidance_scales"])
-        same_inputs &= before.get("guidance_memories", []) == layout["guidance_memories"]
         new_share = abs(examples.count - before["site_hours"]) / examples.count
         steps = max(full // 50, int(1.5 * full * new_share), 1)
         if same_inputs and (updated := before["update_steps"] + steps) <= full // 2:
@@ -157,7 +150,6 @@ class Regional(Forecaster):
                 np.isfinite(values[:, examples.centres]).any() for values in weather
             ),
             "guidance_scales": guidance_scales(history),
-            "guidance_memories": guidance_memories(history),
             "sites": [history.sites[centre].id for centre in examples.centres],
         }
         schedule, update_steps = _plan(examples, layout, previous)
