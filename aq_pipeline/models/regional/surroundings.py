@@ -14,7 +14,6 @@ from aq_pipeline.domain.variables import Array
 NEAR_RINGS = ((70, 4), (160, 8))
 FAR_RINGS = ((400, 8), (850, 8))
 NEAR_POINTS = sum(directions for _, directions in NEAR_RINGS)
-POINTS = NEAR_POINTS + sum(directions for _, directions in FAR_RINGS)
 # Added to the sum of weights, so that a point far from every site fades to no anomaly.
 EMPTINESS = 0.02
 
